@@ -7,6 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use tacita_models::Draft;
 use tacita_protocol::quic::{Identity, PublicKey};
 use zeroize::Zeroizing;
 
@@ -27,12 +28,9 @@ pub fn generate(name: &Path) -> Result<Identity> {
 
 fn create(path: &Path, line: &str, mode: u32) -> Result {
     let write = || {
-        let mut file = tempfile::Builder::new()
-            .permissions(PermissionsExt::from_mode(mode))
-            .tempfile_in(path.parent().unwrap_or(path))?;
+        let mut file = Draft::with_mode(path, mode)?;
         writeln!(file, "{line}")?;
-        file.as_file().sync_all()?;
-        file.persist_noclobber(path).map(drop).map_err(|failure| failure.error)
+        file.create()
     };
     write().map_err(|cause| match cause.kind() {
         std::io::ErrorKind::AlreadyExists => {

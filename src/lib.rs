@@ -8,13 +8,14 @@ pub mod keys;
 mod log;
 pub mod output;
 pub mod serving;
+mod signals;
 mod store;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
-use clap::Parser;
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
 
 /// Set if this process is Python, which is then also the way to start another like it.
 static INTERPRETER: OnceLock<PathBuf> = OnceLock::new();
@@ -29,8 +30,11 @@ struct Cli {
 
 /// Runs a command line, whose first word is the program's name, and gives its exit status.
 pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
-    match Cli::try_parse_from(arguments) {
-        Ok(cli) => cli.command.run().map_or_else(|error| error.report(), |()| 0),
+    let matches = Cli::command().try_get_matches_from(arguments);
+    match matches.and_then(|matches| Ok((Cli::from_arg_matches(&matches)?, matches))) {
+        Ok((cli, matches)) => {
+            run_guarded(cli, &matches).map_or_else(|error| error.report(), |()| 0)
+        }
         Err(message) => {
             message.print().ok();
             if message.use_stderr() { error::BAD_INPUT } else { 0 }
@@ -38,7 +42,12 @@ pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> 
     }
 }
 
-/// The same from the Python package.
+fn run_guarded(cli: Cli, matches: &ArgMatches) -> error::Result {
+    let (_, arguments) = matches.subcommand().expect("a command is required");
+    cli.command.run(output::Guard::of(arguments)?)
+}
+
+/// Like [`run`], from the Python package.
 pub fn run_in_python(interpreter: PathBuf, arguments: Vec<OsString>) -> u8 {
     INTERPRETER.get_or_init(|| interpreter);
     run(arguments)

@@ -18,6 +18,7 @@ mod table;
 
 pub use batch::{Batch, Element, RowName};
 pub use error::{Error, Result};
+pub use images::images_in;
 pub use reader::{Description, Label, Reader, Request, describe};
 pub use rows::Rows;
 pub use schema::{Column, Schema};

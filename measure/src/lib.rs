@@ -9,6 +9,7 @@ pub mod primitives;
 mod process;
 pub mod query;
 pub mod report;
+pub mod scratch;
 mod timing;
 pub mod units;
 

@@ -12,6 +12,8 @@ use tacita_protocol::aggregation::Agreement;
 use tacita_protocol::quic::Identity;
 use tacita_server::coordinator::{self, Coordination, Event};
 
+use crate::scratch::Scratch;
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
@@ -58,7 +60,7 @@ impl Parties {
         watch: impl FnMut(Event, &C),
         conclude: impl FnOnce(&C) -> T,
     ) -> Result<(T, Vec<site::Finished<S>>), Error> {
-        let (home, agreement) = (tempfile::tempdir()?, Arc::new(Agreement::new(job, steps)?));
+        let (home, agreement) = (Scratch::new()?, Arc::new(Agreement::new(job, steps)?));
         let cancel = Arc::<AtomicBool>::default();
         let mut coordination = Coordination::open(
             agreement.clone(),

@@ -19,6 +19,6 @@ pub use card::{Answer, Card};
 pub use container::{
     FormatError, Kind, LoadError, MAX_MODEL_BYTES, check_model_length, read_model_file,
 };
-pub use file::write_atomically;
+pub use file::{Draft, write_atomically};
 pub use model::{Model, PredictError};
 pub use stored::Stored;

@@ -9,6 +9,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyByteArray;
 use tacita::error::{Error, Result};
 use tacita::federated::{Federated, Hub, HubArgs, Seat, SeatArgs};
+use tacita::output::Guard;
 use tacita_client::site;
 use tacita_federation::custom::{self, Evaluation, Fitted, Metrics, Parameters};
 use tacita_federation::{Confusion, Examples, Job, Report};
@@ -107,7 +108,7 @@ fn coordinate(
     cancel: Arc<AtomicBool>,
 ) -> Result<(String, Remainder)> {
     let mut hub = Hub::open(job, args, cancel, coordinator::built_in)?;
-    let (address, page) = (hub.address().to_string(), args.report_path());
+    let (address, page) = (hub.address().to_string(), Guard::default().claim(&args.report_path())?);
     let remainder = move || {
         let half = hub.run(|half| half.report())?;
         let (model, report) = (half.model().cloned(), half.report().clone());

@@ -43,8 +43,7 @@ impl Model {
     }
 
     fn save(&self, py: Python, path: PathBuf) -> PyResult<()> {
-        output::check_place(&path).map_err(raise)?;
-        py.detach(|| output::write_file(&path, &self.0.to_bytes())).map_err(raise)
+        py.detach(|| output::save_model(&path, &self.0)).map_err(raise)
     }
 
     fn serialise<'py>(&self, py: Python<'py>) -> Bound<'py, PyBytes> {

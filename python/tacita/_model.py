@@ -33,7 +33,10 @@ class Model:
         return Model(_native.Model.load(path))
 
     def save(self, path: Path) -> None:
-        """Write a `.tacita` file, whole or not at all, that only its owner can read."""
+        """Write a `.tacita` file, whole or not at all, that only its owner can read.
+
+        It replaces no file but another model.
+        """
         self._native.save(path)
 
     @property

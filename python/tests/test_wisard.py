@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from sklearn.utils.estimator_checks import check_estimator
@@ -36,3 +38,16 @@ def test_it_learns_images(options):
 def test_bad_settings_are_named():
     with pytest.raises(tacita.InputError, match="rams is 0"):
         tacita.Wisard(rams=0).fit([[0], [1]], [0, 1])
+
+
+def test_saving_replaces_only_a_model(train):
+    model = tacita.Wisard().fit(train.drop(columns="diagnosis"), train.diagnosis).model_
+    tacita.keygen("mine")
+    Path("rows.csv").write_text("a,b\n1,2\n")
+    for name, what in [("mine.key", "a secret key"), ("rows.csv", "not a model")]:
+        before = Path(name).read_bytes()
+        with pytest.raises(tacita.InputError, match=what):
+            model.save(name)
+        assert Path(name).read_bytes() == before
+    model.save("w.tacita")
+    model.save("w.tacita")

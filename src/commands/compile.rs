@@ -7,8 +7,8 @@ use tacita_models::quantise::Agreement;
 
 use super::inspect;
 use crate::compile::{Accuracy, Compiled, Options, compile_files};
-use crate::error::{Error, Result};
-use crate::output;
+use crate::error::Result;
+use crate::output::{self, Output};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -19,23 +19,14 @@ pub struct Args {
     calibrate: PathBuf,
     /// Where to write the model
     #[arg(short, long, value_name = "MODEL")]
-    output: PathBuf,
+    output: Output,
     #[command(flatten)]
     options: Options,
 }
 
 pub fn run(args: Args) -> Result {
-    output::check_place(&args.output)?;
-    if let Ok(existing) = args.output.canonicalize()
-        && [&args.network, &args.calibrate]
-            .iter()
-            .flat_map(|it| it.canonicalize())
-            .any(|it| it == existing)
-    {
-        return Err(Error::in_file(&args.output, "this is also an input, which would be lost"));
-    }
     let compiled = compile_files(&args.network, &args.calibrate, &args.options)?;
-    output::write_file(&args.output, &compiled.model.to_bytes())?;
+    args.output.write(&compiled.model.to_bytes())?;
 
     let card = compiled.model.card();
     output::print(match &card.schema {
@@ -50,7 +41,7 @@ pub fn run(args: Args) -> Result {
     }
     print_check(&compiled)?;
     output::print(inspect::describe_costs(&card.plan))?;
-    output::print(format_args!("wrote {}", args.output.display()))
+    output::print(format_args!("wrote {}", args.output))
 }
 
 fn print_check(compiled: &Compiled) -> Result {

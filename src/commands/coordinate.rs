@@ -8,8 +8,8 @@ use tacita_server::coordinator;
 
 use crate::error::Result;
 use crate::federated::{Federated, Hub, HubArgs};
-use crate::output;
-use crate::store::Place;
+use crate::output::{self, Guard, Output, Unclaimed};
+use crate::store::Outlet;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -19,26 +19,25 @@ pub struct Args {
     hub: HubArgs,
     /// Where to publish the model: a path, or s3://BUCKET/KEY
     #[arg(short, long, value_name = "MODEL")]
-    output: PathBuf,
+    output: Unclaimed,
     /// Where to write the report [default: report.html in the state folder]
     #[arg(long, value_name = "FILE.html")]
-    report: Option<PathBuf>,
+    report: Option<Output>,
 }
 
-pub fn run(args: Args) -> Result {
+pub fn run(args: Args, mut guard: Guard) -> Result {
     let job = Federated::read(&args.job, None)?;
     let mut hub = Hub::open(&job, &args.hub, Arc::default(), coordinator::built_in)?;
-    let report_path = args.report.unwrap_or_else(|| args.hub.report_path());
-    let place = Place::for_publishing(&args.output)?;
-    output::check_place(&report_path)?;
+    let page = args.report.map_or_else(|| guard.claim(&args.hub.report_path()), Ok)?;
+    let place = Outlet::claim(&args.output.0, &mut guard)?;
     output::print(format_args!("listening on {}", hub.address()))?;
 
     let half = hub.run(Coordinator::report)?;
     let report = half.report().clone();
     place.publish(&half.model().expect("the job is done").to_bytes())?;
-    hub.write_report(&report_path)?;
+    hub.write_report(&page)?;
     hub.dismiss()?;
-    output::print(format_args!("wrote {place} and {}", report_path.display()))?;
+    output::print(format_args!("wrote {place} and {page}"))?;
     let tested = report.confusion.as_ref();
     super::train::print_outcome(job.schedule.job(), &report, tested, " over all sites")
 }

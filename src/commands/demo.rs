@@ -7,6 +7,7 @@ use tacita_client::prediction::Client;
 use tacita_data::Rows;
 use tacita_federation::{Coordinator, Examples, Job, Schedule, Site};
 use tacita_measure::parties::Parties;
+use tacita_measure::scratch::Scratch;
 use tacita_models::Model;
 use tacita_protocol::quic::Identity;
 use tacita_server::prediction::{Server, Settings};
@@ -19,6 +20,7 @@ const TEST: &str = include_str!("../../assets/cancer/test.csv");
 const HOSPITALS: [&str; 3] = ["north", "east", "south"];
 
 pub fn run() -> Result {
+    crate::signals::leave_no_scratch()?;
     let parties = Parties::generate(HOSPITALS.map(String::from));
     let job = parties.job("cancer", &sections()).map_err(Error::failure)?;
     let model = train(&parties, &job)?;
@@ -49,7 +51,7 @@ fn sections() -> String {
 }
 
 fn read(job: &Job, table: &str) -> Result<Examples> {
-    let folder = tempfile::tempdir().map_err(Error::failure)?;
+    let folder = Scratch::new().map_err(Error::failure)?;
     let path = folder.path().join("rows.csv");
     std::fs::write(&path, table).map_err(Error::failure)?;
     Ok(Examples::read(job, &[path])?)

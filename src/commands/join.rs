@@ -8,7 +8,7 @@ use tacita_federation::{Examples, Report};
 
 use crate::error::Result;
 use crate::federated::{Federated, Seat, SeatArgs};
-use crate::output;
+use crate::output::{self, Guard, Output};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -24,13 +24,13 @@ pub struct Args {
     seat: SeatArgs,
     /// Where to write the final model [default: model.tacita in the state folder]
     #[arg(short, long, value_name = "MODEL")]
-    output: Option<PathBuf>,
+    output: Option<Output>,
     /// Check the files and show what the job would release, without connecting
     #[arg(long)]
     dry_run: bool,
 }
 
-pub fn run(args: Args) -> Result {
+pub fn run(args: Args, mut guard: Guard) -> Result {
     let federated = Federated::read(&args.job, None)?;
     let job = federated.schedule.job();
     let training = Examples::read(job, &args.data)?;
@@ -38,16 +38,16 @@ pub fn run(args: Args) -> Result {
     let seat = Seat::open(&federated, &args.seat, Arc::default(), |schedule, saved| {
         site::built_in(schedule, training, test, saved)
     })?;
-    let path = args.output.unwrap_or_else(|| args.seat.state.join("model.tacita"));
-    output::check_place(&path)?;
+    let file =
+        args.output.map_or_else(|| guard.claim(&args.seat.state.join("model.tacita")), Ok)?;
     seat.announce()?;
     if args.dry_run {
         return Ok(());
     }
 
     let half = seat.run()?;
-    output::write_file(&path, &half.model().expect("the last request was answered").to_bytes())?;
-    output::print(format_args!("wrote {}", path.display()))?;
+    file.write(&half.model().expect("the last request was answered").to_bytes())?;
+    output::print(format_args!("wrote {file}"))?;
     let report = Report { epsilon_spent: half.epsilon_spent(), ..Report::default() };
     super::train::print_outcome(job, &report, half.confusion(), " at this site")
 }

@@ -17,6 +17,7 @@ mod shard;
 mod train;
 
 use crate::error::Result;
+use crate::output::Guard;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -53,20 +54,20 @@ pub enum Command {
 }
 
 impl Command {
-    pub fn run(self) -> Result {
+    pub fn run(self, guard: Guard) -> Result {
         match self {
             Self::Demo => demo::run(),
             Self::Keygen(args) => keygen::run(args),
             Self::Serve(args) => serve::run(args),
             Self::Predict(args) => predict::run(args),
-            Self::Publish(args) => publish::run(args),
-            Self::Shard(args) => shard::run(args),
+            Self::Publish(args) => publish::run(args, guard),
+            Self::Shard(args) => shard::run(args, guard),
             Self::Completions(args) => completions::run(args),
             Self::Compile(args) => compile::run(args),
             Self::Inspect(args) => inspect::run(args),
             Self::Train(args) => train::run(args),
-            Self::Coordinate(args) => coordinate::run(args),
-            Self::Join(args) => join::run(args),
+            Self::Coordinate(args) => coordinate::run(args, guard),
+            Self::Join(args) => join::run(args, guard),
             Self::Bench(args) => bench::run(args),
             Self::Evaluate(args) => evaluate::run(args),
             Self::Export(args) => export::run(args),

@@ -3,8 +3,13 @@
 use std::path::PathBuf;
 
 use tacita_models::Stored;
+use zeroize::Zeroizing;
 
-use crate::{error::Result, output, store::Place};
+use crate::{
+    error::Result,
+    output::{self, Guard, Unclaimed},
+    store::{Outlet, Place},
+};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -12,13 +17,16 @@ pub struct Args {
     model: PathBuf,
     /// What the servers were given; the version there is kept as PLACE.previous
     #[arg(short, long, value_name = "PLACE")]
-    output: PathBuf,
+    output: Unclaimed,
 }
 
-pub fn run(args: Args) -> Result {
-    let model = Place::open(&args.model)?.load(Stored::from_bytes)?;
-    let place = Place::for_publishing(&args.output)?;
+pub fn run(args: Args, mut guard: Guard) -> Result {
+    let (bytes, model) = Place::open(&args.model)?
+        .load(|bytes| Ok((Zeroizing::new(bytes.to_vec()), Stored::from_bytes(bytes)?)))?;
+    // Going back swaps PLACE.previous with PLACE, which loses neither.
+    guard.release(&args.model);
+    let place = Outlet::claim(&args.output.0, &mut guard)?;
     place.check_holds_no_other_file()?;
-    place.publish(&model.to_bytes())?;
+    place.publish(&bytes)?;
     output::print(format_args!("published version {} as {place}", model.card().version))
 }

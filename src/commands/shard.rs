@@ -6,8 +6,8 @@ use tacita_models::{Model, Stored, wisard};
 
 use crate::{
     error::{Error, Result},
-    output,
-    store::{self, Place},
+    output::{self, Guard, Unclaimed},
+    store::{self, Outlet, Place},
 };
 
 #[derive(clap::Args)]
@@ -19,11 +19,11 @@ pub struct Args {
     parts: usize,
     /// The folder for the front server's file and the shards' files, or s3://BUCKET/FOLDER
     #[arg(short, long, value_name = "DIR")]
-    output: PathBuf,
+    output: Unclaimed,
 }
 
-pub fn run(args: Args) -> Result {
-    let (name, folder) = (store::model_name(&args.model)?, &args.output);
+pub fn run(args: Args, mut guard: Guard) -> Result {
+    let (name, folder) = (store::model_name(&args.model)?, &args.output.0);
     let model = Place::open(&args.model)?.load(Model::from_bytes)?;
     let (front, shards) =
         wisard::split(&model, args.parts).map_err(|cause| Error::in_file(&args.model, cause))?;
@@ -31,7 +31,10 @@ pub fn run(args: Args) -> Result {
         let made = DirBuilder::new().recursive(true).mode(0o700).create(folder);
         made.map_err(|cause| Error::in_file(folder, format!("cannot make this folder: {cause}")))?;
     }
-    let front_place = Place::for_publishing(&folder.join(format!("{name}.tacita")))?;
+    let mut claim = |file_name: String| Outlet::claim(&folder.join(file_name), &mut guard);
+    let front_place = claim(format!("{name}.tacita"))?;
+    let places = (1..=shards.len()).map(|number| claim(format!("{name}.shard-{number}.tacita")));
+    let places = places.collect::<Result<Vec<_>>>()?;
     match front_place.load_if_any()? {
         Some(Stored::Whole(_)) => {
             return Err(Error::input(format!(
@@ -48,8 +51,7 @@ pub fn run(args: Args) -> Result {
     }
 
     // The front server goes last: it takes up a version only once the shards have it.
-    for (number, shard) in (1..).zip(&shards) {
-        let place = Place::open(&folder.join(format!("{name}.shard-{number}.tacita")))?;
+    for (place, shard) in places.iter().zip(&shards) {
         place.publish(&shard.to_bytes())?;
         output::print(format_args!("wrote {place}, with {} RAMs", shard.rams().len()))?;
     }

@@ -1,13 +1,13 @@
 //! `tacita train`
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use indicatif::{ProgressBar, ProgressStyle};
 use tacita_federation::wisard::Counts;
 use tacita_federation::{Confusion, Examples, Job, Report, Schedule, Site};
 
 use crate::error::{Error, Result};
-use crate::output;
+use crate::output::{self, Output};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -21,16 +21,15 @@ pub struct Args {
     test: Vec<PathBuf>,
     /// Keep a WiSARD's counts in this file, adding to those that it holds already
     #[arg(long, value_name = "FILE", conflicts_with = "test")]
-    counts: Option<PathBuf>,
+    counts: Option<Output>,
     /// Where to write the model
     #[arg(short, long, value_name = "MODEL")]
-    output: PathBuf,
+    output: Output,
 }
 
 pub fn run(args: Args) -> Result {
     let job = Job::load(&args.job)?;
     let schedule = Schedule::alone(&job).map_err(|cause| Error::in_file(&args.job, cause))?;
-    output::check_place(&args.output)?;
     let training = Examples::read(&job, &args.data)?;
     if let Some(counts) = &args.counts {
         return add_to_counts(&job, &training, counts, &args.output);
@@ -45,8 +44,8 @@ pub fn run(args: Args) -> Result {
     let trained = tacita_federation::train(&schedule, &mut sites, |report| show(report, &bar));
     bar.finish_and_clear();
     let (model, report) = trained?;
-    output::write_file(&args.output, &model.to_bytes())?;
-    output::print(format_args!("trained on {rows} rows; wrote {}", args.output.display()))?;
+    args.output.write(&model.to_bytes())?;
+    output::print(format_args!("trained on {rows} rows; wrote {}", args.output))?;
     print_outcome(&job, &report, sites[0].confusion(), "")
 }
 
@@ -74,17 +73,14 @@ pub(super) fn print_outcome(
     Ok(())
 }
 
-fn add_to_counts(job: &Job, examples: &Examples, path: &Path, output: &Path) -> Result {
-    if std::path::absolute(path).ok() == std::path::absolute(output).ok() {
-        return Err(Error::input("--counts and --output must be different files"));
-    }
-    output::check_place(path)?;
+fn add_to_counts(job: &Job, examples: &Examples, file: &Output, output: &Output) -> Result {
+    let path = file.path();
     let earlier = Counts::load(path).map_err(|cause| Error::in_file(path, cause))?;
     let (model, counts) = Counts::train(job, examples, earlier)?;
     // The counts go last, so that repeating a run that failed adds its rows only once.
-    output::write_file(output, &model.to_bytes())?;
-    output::write_file(path, &counts.to_bytes())?;
-    let (added, all, output) = (examples.labels.len(), counts.rows(), output.display());
+    output.write(&model.to_bytes())?;
+    file.write(&counts.to_bytes())?;
+    let (added, all) = (examples.labels.len(), counts.rows());
     output::print(format_args!("trained on {all} rows, {added} of them new; wrote {output}"))
 }
 

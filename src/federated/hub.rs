@@ -1,7 +1,7 @@
 //! The coordinator's end.
 
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
@@ -91,9 +91,9 @@ impl<H: Half> Hub<H> {
 }
 
 impl Hub<Coordinator> {
-    pub fn write_report(&self, path: &Path) -> Result {
+    pub fn write_report(&self, file: &output::Output) -> Result {
         let page = tacita_measure::report::job_report(&self.schedule, self.job.half().report());
-        output::write_file(path, page.as_bytes())
+        file.write(page.as_bytes())
     }
 }
 

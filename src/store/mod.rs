@@ -1,5 +1,6 @@
 //! Where servers find their models: a path, or `s3://BUCKET/KEY`.
 
+mod outlet;
 #[cfg(feature = "s3")]
 mod s3;
 
@@ -14,8 +15,8 @@ use std::{
 use tacita_models::{FormatError, Stored};
 use zeroize::Zeroizing;
 
+pub use self::outlet::Outlet;
 use crate::error::{Error, Result};
-use crate::output;
 
 const S3: &str = "s3://";
 
@@ -54,16 +55,7 @@ impl Place {
         Ok(Self { path: path.into(), store })
     }
 
-    /// The same, but refuses at once a place that nothing could be published to.
-    pub fn for_publishing(path: &Path) -> Result<Self> {
-        let place = Self::open(path)?;
-        if in_bucket(path).is_none() {
-            output::check_place(path)?;
-        }
-        place.read_if_any().map(|_| place)
-    }
-
-    /// Where [`Self::publish`] keeps the file that it replaces.
+    /// Where [`Outlet::publish`] keeps the file that it replaces.
     pub fn previous(&self) -> Self {
         Self { path: self.path.with_added_extension("previous"), store: self.store.clone() }
     }
@@ -86,7 +78,7 @@ impl Place {
         Ok(self.read_if_any()?.and_then(|bytes| Stored::from_bytes(&bytes).ok()))
     }
 
-    /// Refuses to go on if a mistyped path would cost a key, or any other file that is no model.
+    /// Refuses to go on if a mistyped path would cost any file that is no model.
     pub fn check_holds_no_other_file(&self) -> Result {
         let is_other = |old: &[u8]| {
             !old.is_empty() && matches!(Stored::from_bytes(old), Err(FormatError::NotAModel))
@@ -100,26 +92,6 @@ impl Place {
         Ok(())
     }
 
-    /// The file that is replaced is copied first, so at every moment a server finds each version
-    /// that a client may have begun with.
-    pub fn publish(&self, bytes: &[u8]) -> Result {
-        let is_worth_keeping = |old: &Zeroizing<Vec<u8>>| {
-            !old.is_empty()
-                && **old != bytes
-                && !matches!(Stored::from_bytes(old), Err(FormatError::Damaged))
-        };
-        let Some(old) = self.read_if_any()?.filter(is_worth_keeping) else {
-            return self.write(bytes);
-        };
-        let previous = self.previous();
-        // Going back, the copy would overwrite the only file with the version that is wanted.
-        if previous.read_if_any()?.is_some_and(|kept| *kept == bytes) {
-            self.write(bytes).and_then(|()| previous.write(&old))
-        } else {
-            previous.write(&old).and_then(|()| self.write(bytes))
-        }
-    }
-
     fn read_if_any(&self) -> Result<Option<Zeroizing<Vec<u8>>>> {
         // Reading a pipe or a device might never end.
         if in_bucket(&self.path).is_none() && !self.path.is_file() {
@@ -129,11 +101,6 @@ impl Place {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
             other => other.map(Some).map_err(|cause| self.unreadable(&cause)),
         }
-    }
-
-    fn write(&self, bytes: &[u8]) -> Result {
-        let written = self.store.write(&self.path, bytes);
-        written.map_err(|cause| Error::failure(format_args!("cannot write {self}: {cause}")))
     }
 
     fn unreadable(&self, cause: &io::Error) -> Error {

@@ -113,5 +113,5 @@ fn an_exported_network_gives_the_models_answer() {
         sandbox.run("export m.tacita --row-bits row.hex --data row.csv").succeeds();
         assert_eq!(bench(&sandbox, "c.txt --inputs @w.hex,@row.hex --runs 1")["outputs"][0], label);
     }
-    sandbox.run("export m.tacita --bristol ./m.tacita").fails(2, &["the model itself"]);
+    sandbox.run("export m.tacita --bristol ./m.tacita").fails(2, &["is an input"]);
 }

@@ -5,6 +5,7 @@ mod compile;
 mod evaluate;
 mod federation;
 mod keygen;
+mod outputs;
 mod prediction;
 mod support;
 mod train;

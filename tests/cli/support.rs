@@ -44,8 +44,11 @@ impl Sandbox {
 
     /// Runs a command in the background.
     pub fn start(&self, line: &str) -> Running {
+        Self::spawn(self.command(line))
+    }
+
+    pub fn spawn(mut command: Command) -> Running {
         let [stdout, stderr] = [(); 2].map(|()| tempfile::NamedTempFile::new().unwrap());
-        let mut command = self.command(line);
         command.stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap());
         Running { child: command.spawn().unwrap(), stdout, stderr }
     }

@@ -60,6 +60,13 @@ fn list(path: &Path) -> Checked<(PathBuf, Vec<PathBuf>)> {
     Ok((path.into(), files))
 }
 
+/// The files that are read as rows of `folder`, up to any that cannot be listed.
+pub fn images_in(folder: &Path) -> Vec<PathBuf> {
+    let mut files = Vec::new();
+    walk(folder, Path::new(""), &mut files).ok();
+    files.iter().map(|file| folder.join(file)).collect()
+}
+
 fn class_folder(file: &Path) -> Option<&std::ffi::OsStr> {
     file.parent()?.iter().next()
 }

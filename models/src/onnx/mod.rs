@@ -30,7 +30,7 @@ mod tidy;
 
 use std::fs::File;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 pub use export::export;
 
@@ -52,9 +52,28 @@ pub enum Error {
 
 /// Imports a file, whose weights may lie in other files within its folder.
 pub fn import(path: &Path) -> Result<Network, Error> {
+    graph::import(&read(path)?, path.parent())
+}
+
+/// The other files in which the one at `path` keeps weights.
+pub fn weight_files(path: &Path) -> Vec<PathBuf> {
+    let mut graphs = Vec::from_iter(read(path).ok().and_then(|model| model.graph));
+    let mut tensors = Vec::new();
+    while let Some(graph) = graphs.pop() {
+        tensors.extend(graph.initializers);
+        for attribute in graph.nodes.into_iter().flat_map(|node| node.attributes) {
+            tensors.extend(attribute.tensor.map(|tensor| *tensor));
+            graphs.extend(attribute.graph.map(|graph| *graph));
+        }
+    }
+    let entries = tensors.into_iter().flat_map(|tensor| tensor.external);
+    entries.filter(|it| it.key == "location").map(|it| path.with_file_name(it.value)).collect()
+}
+
+fn read(path: &Path) -> Result<proto::Model, Error> {
     let mut bytes = Vec::new();
     File::open(path)?.take(limits::FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-    graph::import(&proto::Model::read(&bytes).map_err(Error::Invalid)?, path.parent())
+    proto::Model::read(&bytes).map_err(Error::Invalid)
 }
 
 /// Imports a model that holds all its weights.

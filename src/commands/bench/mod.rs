@@ -39,7 +39,7 @@ pub struct Args {
     engine: Option<Engine>,
     /// Also write the model's figures, with plots, as one HTML file
     #[arg(long, value_name = "FILE", conflicts_with_all = ["inputs", "primitives", "aggregation"])]
-    report: Option<PathBuf>,
+    report: Option<output::Output>,
     /// The circuit's inputs, as hexadecimal numbers; @FILE reads one from a file
     #[arg(long, value_name = "HEX,HEX", value_delimiter = ',', num_args = 0..=1, requires = "file")]
     inputs: Option<Vec<String>>,

@@ -18,7 +18,6 @@ use crate::output;
 const MOST_ROWS: usize = 256;
 
 pub fn run(path: &Path, data: &Path, args: &Args) -> Result {
-    args.report.as_deref().map(output::check_place).transpose()?;
     let model = Model::load(path).map_err(Error::input)?;
     let bench = Bench {
         launcher: &launcher()?,
@@ -33,7 +32,7 @@ pub fn run(path: &Path, data: &Path, args: &Args) -> Result {
     };
     let results = bench.run(args.engine).map_err(Error::failure)?;
     if let Some(report) = &args.report {
-        output::write_file(report, query_report(&results).as_bytes())?;
+        report.write(query_report(&results).as_bytes())?;
     }
     if args.json { print_json(&results) } else { output::print(describe(&results)) }
 }

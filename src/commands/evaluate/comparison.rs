@@ -3,8 +3,8 @@
 use tacita_data::{Batch, inert, names};
 
 use super::{Args, Candidate};
-use crate::commands::predict::destination::Destination;
 use crate::error::{Error, Result};
+use crate::output::Destination;
 
 const SHOWN_ROWS: usize = 10;
 
@@ -27,8 +27,7 @@ pub(super) struct Comparison {
 impl Comparison {
     pub fn new(candidates: &[Candidate], args: &Args) -> Result<Self> {
         let fold = |one: &Candidate| one.classes().iter().map(|name| names::fold(name)).collect();
-        let inputs: Vec<_> = args.models.iter().chain([&args.data]).map(|path| &**path).collect();
-        let errors = args.errors.as_ref().map(|path| Destination::file(path, &inputs));
+        let errors = args.errors.as_ref().map(Destination::file);
         let mut comparison = Self {
             classes: candidates.iter().map(fold).collect(),
             disagreements: vec![vec![0; candidates.len()]; candidates.len()],

@@ -33,7 +33,7 @@ pub struct Args {
     label: Option<String>,
     /// Write the rows that any model got wrong to this CSV file
     #[arg(long, value_name = "FILE")]
-    errors: Option<PathBuf>,
+    errors: Option<output::Output>,
     /// Copy this column into the file of errors
     #[arg(long, value_name = "COLUMN", requires = "errors")]
     id: Option<String>,

@@ -1,13 +1,9 @@
 //! `tacita predict`
 
-pub(super) mod destination;
 mod input;
 mod printer;
 
-use std::{
-    num::NonZeroUsize,
-    path::{Path, PathBuf},
-};
+use std::{num::NonZeroUsize, path::PathBuf};
 
 use tacita_client::prediction::{self, Options, Prediction, Replicas};
 use tacita_models::{Model, integer};
@@ -15,10 +11,9 @@ use tacita_models::{Model, integer};
 use crate::{
     error::{Error, Result},
     keys,
-    output::note,
+    output::{Destination, Output, note},
     store::Place,
 };
-use destination::Destination;
 use input::Input;
 use printer::Printer;
 
@@ -63,18 +58,14 @@ pub struct Args {
     id: Option<String>,
     /// Write the time and bytes taken to this file, as JSON
     #[arg(long, value_name = "FILE", conflicts_with = "local")]
-    stats: Option<PathBuf>,
+    stats: Option<Output>,
     /// Write to this file, which appears only once it is whole
     #[arg(short, long, value_name = "FILE")]
-    output: Option<PathBuf>,
+    output: Option<Output>,
 }
 
 pub fn run(args: Args) -> Result {
-    let inputs =
-        [Some(&args.data), args.local.as_ref(), args.key.as_ref(), args.server_key.as_ref()];
-    let inputs: Vec<&Path> = inputs.into_iter().flatten().map(PathBuf::as_path).collect();
-    let open =
-        |path: &Option<PathBuf>| path.as_ref().map(|it| Destination::file(it, &inputs)).transpose();
+    let open = |file: &Option<Output>| file.as_ref().map(Destination::file).transpose();
     let (output, stats) = (open(&args.output)?.unwrap_or_default(), open(&args.stats)?);
     match (&args.local, &args.server_key, &args.key) {
         (Some(model), ..) => locally(&args, &Place::open(model)?.load(Model::from_bytes)?, output),

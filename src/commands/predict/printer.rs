@@ -7,8 +7,9 @@ use tacita_client::prediction::{self, Prediction};
 use tacita_data::inert::csv_cell;
 use tacita_models::Card;
 
-use super::{Args, destination::Destination, input::Captions};
+use super::{Args, input::Captions};
 use crate::error::{Error, Result};
+use crate::output::Destination;
 
 pub struct Printer<'a> {
     card: &'a Card,

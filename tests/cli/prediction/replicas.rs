@@ -136,7 +136,8 @@ fn a_replaced_version_is_offered_for_a_day() {
 fn publishing_replaces_nothing_but_a_model() {
     let clinic = Clinic::new();
     let key = clinic.read("bob.key");
-    clinic.run("publish cancer.tacita -o bob.key").fails(2, &["bob.key", "is not a model"]);
+    clinic.run("publish cancer.tacita -o bob.key").fails(2, &["bob.key", "is a secret key"]);
+    clinic.run("publish cancer.tacita -o bob.pub").fails(2, &["bob.pub", "is not a model"]);
     clinic.run("publish cancer.tacita -o absent/").fails(2, &["folder"]);
     assert_eq!(clinic.read("bob.key"), key);
 }

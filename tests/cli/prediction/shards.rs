@@ -188,12 +188,15 @@ fn a_shard_answers_the_front_server_alone() {
 fn mistakes_with_shards_are_explained_and_lose_nothing() {
     let clinic = sharded();
     let before = fs::read(clinic.path("whole.tacita")).unwrap();
+    fs::create_dir(clinic.path("copy")).unwrap();
+    clinic.write("copy/whole.tacita", &before);
     let serve = "--key server.key --allow alice.pub --listen 127.0.0.1:0";
     for (line, phrase) in [
         ("shard cancer.tacita --parts 2 -o x", "only a WiSARD"),
         ("shard whole.tacita --parts 0 -o x", "1 to 43 parts"),
         ("shard whole.tacita --parts 44 -o x", "1 to 43 parts"),
-        ("shard whole.tacita --parts 2 -o .", "is a whole model"),
+        ("shard whole.tacita --parts 2 -o .", "is an input"),
+        ("shard whole.tacita --parts 2 -o copy", "is a whole model"),
         ("shard whole.tacita --parts 2 -o alice.pub", "cannot make this folder"),
         ("shard parts/whole.tacita --parts 2 -o x", "the front of a sharded WiSARD"),
         (&format!("predict {TEST_ROWS} --local parts/whole.shard-1.tacita"), "a shard of a WiSARD"),
