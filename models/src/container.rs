@@ -10,7 +10,7 @@ use zeroize::Zeroizing;
 
 use crate::integer::Invalid;
 
-const FORMAT: u16 = 1;
+const FORMAT: u16 = 2;
 /// Above the largest model that a valid plan allows.
 pub const MAX_MODEL_BYTES: usize = 1 << 30;
 
@@ -22,6 +22,13 @@ pub enum Kind {
     Shard,
 }
 
+/// The content of a file of format 1, and what the same file would hold today.
+pub(crate) trait Upgrade: DeserializeOwned {
+    type Content: DeserializeOwned;
+
+    fn upgrade(self) -> Self::Content;
+}
+
 /// Why some bytes are not a model.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum FormatError {
@@ -29,7 +36,7 @@ pub enum FormatError {
     NotAModel,
     #[error("this is {found}, where {needed} is needed")]
     OtherKind { found: Kind, needed: Kind },
-    #[error("the model has format {0}, but this version of Tacita reads format {FORMAT}")]
+    #[error("the model has format {0}, but this version of Tacita reads formats 1 to {FORMAT}")]
     OtherFormat(u16),
     #[error("the model file is damaged: its checksum does not match")]
     Damaged,
@@ -72,7 +79,7 @@ impl Kind {
         Zeroizing::new(bytes)
     }
 
-    pub(crate) fn unpack<T: DeserializeOwned>(self, bytes: &[u8]) -> Result<T, FormatError> {
+    pub(crate) fn unpack<Old: Upgrade>(self, bytes: &[u8]) -> Result<Old::Content, FormatError> {
         let found = Self::of(bytes)?;
         if found != self {
             return Err(FormatError::OtherKind { found, needed: self });
@@ -84,15 +91,19 @@ impl Kind {
         if digest(&SHA256, &bytes[..bytes.len() - checksum.len()]).as_ref() != checksum {
             return Err(FormatError::Damaged);
         }
-        let format = u16::from_le_bytes(*format);
-        if format != FORMAT {
-            return Err(FormatError::OtherFormat(format));
+        match u16::from_le_bytes(*format) {
+            1 => Ok(parse::<Old>(content)?.upgrade()),
+            FORMAT => Ok(parse(content)?),
+            other => Err(FormatError::OtherFormat(other)),
         }
-        let (content, surplus) =
-            postcard::take_from_bytes(content).map_err(|why| Invalid(why.to_string()))?;
-        Invalid::unless(surplus.is_empty(), "bytes follow its end")?;
-        Ok(content)
     }
+}
+
+fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Invalid> {
+    let (content, surplus) =
+        postcard::take_from_bytes(bytes).map_err(|why| Invalid(why.to_string()))?;
+    Invalid::unless(surplus.is_empty(), "bytes follow its end")?;
+    Ok(content)
 }
 
 impl fmt::Display for Kind {

@@ -5,6 +5,7 @@ pub mod card;
 mod container;
 mod file;
 pub mod float;
+pub mod format1;
 pub mod geometry;
 pub mod integer;
 mod model;

@@ -10,7 +10,7 @@ use zeroize::Zeroizing;
 use crate::card::{Answer, Card, EncodeError};
 use crate::integer::{self, Invalid, Parameters};
 use crate::wisard::BLOCK_ROWS;
-use crate::{FormatError, Kind, LoadError, read_model_file, write_atomically};
+use crate::{FormatError, Kind, LoadError, format1, read_model_file, write_atomically};
 
 /// A card with the secret parameters that fit it.
 #[derive(Clone)]
@@ -70,7 +70,7 @@ impl Model {
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, FormatError> {
-        let (card, parameters, onnx): (_, _, Option<Vec<u8>>) = Kind::Whole.unpack(bytes)?;
+        let (card, parameters, onnx) = Kind::Whole.unpack::<format1::Whole>(bytes)?;
         Ok(Self { onnx: onnx.map(Zeroizing::new), ..Self::new(card, parameters)? })
     }
 

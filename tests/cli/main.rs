@@ -4,6 +4,7 @@ mod bench;
 mod compile;
 mod evaluate;
 mod federation;
+mod format1;
 mod keygen;
 mod outputs;
 mod prediction;

@@ -4,18 +4,19 @@ use std::path::Path;
 use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
+use tacita_data::{Column, Schema};
 use tacita_models::Model;
 use tacita_models::wisard::Comparison;
 
 use super::leader::Trainer;
 use super::settings::Settings;
-use super::{Counter, Layout, Phase};
+use super::{Counter, Layout, Phase, format1};
 use crate::algorithm::Leader;
 use crate::job::Kind;
 use crate::sum::{digest, from_bytes, to_bytes};
 use crate::{Digest, Error, Examples, Job, Report, Result, Schedule, Words};
 
-const MAGIC: &[u8] = b"TACITA COUNTS 1\n";
+const MAGIC: &[u8] = b"TACITA COUNTS 2\n";
 /// Above what the longest sum takes.
 const MAX_FILE_BYTES: u64 = 1 << 31;
 
@@ -23,25 +24,24 @@ const MAX_FILE_BYTES: u64 = 1 << 31;
 #[derive(Serialize, Deserialize)]
 pub struct Counts {
     /// Covers the keys of the job that give the counts their meaning.
-    meaning: Digest,
-    layout: Layout,
-    class_rows: Vec<u64>,
-    cells: Vec<u32>,
+    pub(super) meaning: Digest,
+    pub(super) layout: Layout,
+    pub(super) class_rows: Vec<u64>,
+    pub(super) cells: Vec<u32>,
 }
 
 fn meaning(job: &Job, settings: &Settings) -> Digest {
     let Settings { schema, design, levels, thresholds, .. } = settings;
     let is_rank = design.comparison == Comparison::Rank;
     let sizes = (design.rams, design.tuple, design.address_bits, design.hashes, design.window);
-    digest(&[&to_bytes(&(
-        schema,
-        &job.data.classes,
-        is_rank,
-        sizes,
-        design.seed,
-        levels,
-        thresholds,
-    ))])
+    // Spelt out, so that stored counts keep their meaning when these types change.
+    let column = |it: &Column| (it.name.clone(), it.categories.clone(), it.missing_codes.clone());
+    let row = match schema {
+        Schema::Table(columns) => to_bytes(&(0_u8, columns.iter().map(column).collect::<Vec<_>>())),
+        Schema::Array(shape) => to_bytes(&(1_u8, shape)),
+    };
+    let rest = to_bytes(&(&job.data.classes, is_rank, sizes, design.seed, levels, thresholds));
+    digest(&[&[row, rest].concat()])
 }
 
 impl Counts {
@@ -117,10 +117,13 @@ impl Counts {
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        let rest = bytes.strip_prefix(MAGIC);
+        let rest = bytes.strip_prefix(MAGIC).or_else(|| bytes.strip_prefix(format1::MAGIC));
         let rest = rest.ok_or_else(|| Error::Data("this is not a file of WiSARD counts".into()))?;
         let intact = rest.split_last_chunk().filter(|(body, sum)| digest(&[body]) == **sum);
-        let counts = intact.and_then(|(body, _)| from_bytes(body));
+        let counts = intact.and_then(|(body, _)| match bytes.starts_with(MAGIC) {
+            true => from_bytes(body),
+            false => from_bytes::<format1::Counts>(body).map(Self::from),
+        });
         counts.ok_or_else(|| Error::Data("the file of counts is damaged".into()))
     }
 }

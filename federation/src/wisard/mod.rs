@@ -4,6 +4,7 @@
 //! the model is the same however the rows are ordered, or split among sites or runs.
 
 mod counts;
+mod format1;
 mod leader;
 mod settings;
 mod survey;

@@ -35,7 +35,7 @@ pub struct Card {
 /// Tells one compiled model from another. It is random, since a hash of the weights would let a
 /// client test guesses about them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Version([u8; 16]);
+pub struct Version(pub(crate) [u8; 16]);
 
 impl Version {
     pub fn fresh() -> Self {

@@ -6,17 +6,17 @@
 
 use std::ops::Range;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use zeroize::Zeroizing;
 
 use super::{Verdict, Wisard, head_start};
 use crate::integer::{Invalid, Stage};
-use crate::{Card, FormatError, Kind, Model};
+use crate::{Card, FormatError, Kind, Model, format1};
 
 pub const MAX_PARTS: usize = 256;
 
 /// What the server that answers clients needs. It holds no secret.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize)]
 pub struct Front {
     card: Card,
     parts: usize,
@@ -72,9 +72,9 @@ impl Front {
         Ok(Self { card, parts })
     }
 
-    fn validated(self) -> Result<Self, Invalid> {
-        self.card.validate()?;
-        Self::new(self.card, self.parts).map_err(|why| Invalid(why.to_string()))
+    fn validated((card, parts): (Card, usize)) -> Result<Self, Invalid> {
+        card.validate()?;
+        Self::new(card, parts).map_err(|why| Invalid(why.to_string()))
     }
 
     pub fn card(&self) -> &Card {
@@ -122,7 +122,7 @@ impl Front {
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, FormatError> {
-        Ok(Kind::Front.unpack::<Self>(bytes)?.validated()?)
+        Ok(Self::validated(Kind::Front.unpack::<format1::Front>(bytes)?)?)
     }
 }
 
@@ -149,8 +149,8 @@ impl Shard {
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, FormatError> {
-        let (front, part, tables): (Front, _, _) = Kind::Shard.unpack(bytes)?;
-        let shard = Self { tables: Zeroizing::new(tables), front: front.validated()?, part };
+        let (front, part, tables) = Kind::Shard.unpack::<format1::Shard>(bytes)?;
+        let shard = Self { tables: Zeroizing::new(tables), front: Front::validated(front)?, part };
         Invalid::unless(part < shard.front.parts, "it has no such part")?;
         shard.front.wisard().check_tables(&shard.tables, shard.rams().len())?;
         Ok(shard)

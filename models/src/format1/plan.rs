@@ -1,0 +1,111 @@
+//! A plan and its parameters in format 1.
+
+use serde::Deserialize;
+
+use super::{Wisard, each};
+use crate::{geometry, integer as today};
+
+#[derive(Deserialize)]
+pub struct Plan {
+    input: (usize, u32),
+    stages: Vec<Stage>,
+    revealed: Vec<usize>,
+}
+
+#[derive(Deserialize)]
+enum Stage {
+    Linear(Vec<Term>, u32, Finish),
+    Lookup(usize, usize, u32),
+    MaxPool(usize, Windows),
+    SumPool(usize, Windows, u32),
+    Wisard(Wisard),
+}
+
+#[derive(Deserialize)]
+struct Term(usize, Option<Vec<Option<u32>>>, Geometry, u32);
+
+#[derive(Deserialize)]
+enum Finish {
+    Clamp(u32, u32),
+    Gaps(u32, u32),
+    ArgMax,
+}
+
+#[derive(Deserialize)]
+struct Geometry([usize; 3], Axis, Axis);
+
+#[derive(Deserialize)]
+struct Axis([usize; 6]);
+
+#[derive(Deserialize)]
+struct Windows(usize, Vec<Option<u32>>);
+
+#[derive(Deserialize)]
+pub struct Parameters(Vec<Vec<i32>>, Vec<i32>, Vec<u32>);
+
+impl From<Plan> for today::Plan {
+    fn from(Plan { input: (values, bits), stages, revealed }: Plan) -> Self {
+        Self { input: today::Shape { values, bits }, stages: each(stages), revealed }
+    }
+}
+
+impl From<Stage> for today::Stage {
+    fn from(stage: Stage) -> Self {
+        match stage {
+            Stage::Linear(terms, accumulator_bits, finish) => Self::Linear(today::Linear {
+                terms: each(terms),
+                accumulator_bits,
+                finish: finish.into(),
+            }),
+            Stage::Lookup(source, tables, bits) => Self::Lookup { source, tables, bits },
+            Stage::MaxPool(source, windows) => Self::MaxPool { source, windows: windows.into() },
+            Stage::SumPool(source, windows, shift) => {
+                Self::SumPool { source, windows: windows.into(), shift }
+            }
+            Stage::Wisard(wisard) => Self::Wisard(wisard.into()),
+        }
+    }
+}
+
+impl From<Term> for today::Term {
+    fn from(Term(source, picks, geometry, weight_bits): Term) -> Self {
+        let view = picks.map_or(today::View::Whole, today::View::Picked);
+        Self { source, view, geometry: geometry.into(), weight_bits }
+    }
+}
+
+impl From<Finish> for today::Finish {
+    fn from(finish: Finish) -> Self {
+        match finish {
+            Finish::Clamp(shift, bits) => Self::Clamp { shift, bits },
+            Finish::Gaps(shift, bits) => Self::Gaps { shift, bits },
+            Finish::ArgMax => Self::ArgMax,
+        }
+    }
+}
+
+impl From<Geometry> for geometry::Geometry {
+    fn from(Geometry(channels, rows, columns): Geometry) -> Self {
+        let [groups, inputs_per_group, outputs_per_group] = channels;
+        let (rows, columns) = (rows.into(), columns.into());
+        Self { groups, inputs_per_group, outputs_per_group, rows, columns }
+    }
+}
+
+impl From<Axis> for geometry::Axis {
+    fn from(Axis([input, output, kernel, stride, dilation, padding]): Axis) -> Self {
+        Self { input, output, kernel, stride, dilation, padding }
+    }
+}
+
+impl From<Windows> for geometry::Windows {
+    fn from(Windows(size, members): Windows) -> Self {
+        Self { size, members }
+    }
+}
+
+impl From<Parameters> for today::Parameters {
+    fn from(Parameters(weights, bias, tables): Parameters) -> Self {
+        Self { weights, bias, tables }
+    }
+}
