@@ -2,7 +2,7 @@
 
 use crate::error::{Checked, refuse};
 use crate::inert::{listed, quoted};
-use crate::names::{Found, Index};
+use crate::names::{Found, Index, fold};
 
 pub(crate) struct Classes {
     pub names: Vec<String>,
@@ -19,7 +19,7 @@ impl Classes {
             names: names.to_vec(),
             index: Index::new(names),
             open: names.is_empty(),
-            numbered_by_place: names.iter().all(|name| name.trim().parse::<f64>().is_err()),
+            numbered_by_place: names.iter().all(|name| fold(name).parse::<f64>().is_err()),
         }
     }
 

@@ -4,9 +4,18 @@ use std::collections::HashMap;
 
 use unicode_normalization::UnicodeNormalization;
 
+/// `True` and `False`, in any letter case.
+pub(crate) fn truth(text: &str) -> Option<bool> {
+    let words = [("false", false), ("true", true)];
+    words.into_iter().find(|(word, _)| text.eq_ignore_ascii_case(word)).map(|(_, truth)| truth)
+}
+
 /// What is left of a name when letter case, spacing and underscores do not count. Numbers are
-/// spelled one way, so that `1.0` is the class `1`.
+/// spelled one way, so that `1.0` and `True` are the class `1`.
 pub fn fold(name: &str) -> String {
+    if let Some(truth) = truth(name.trim()) {
+        return u8::from(truth).to_string();
+    }
     if let Ok(number) = name.trim().replacen(',', ".", 1).parse::<f64>()
         && number.abs() < 1e15
     {

@@ -10,7 +10,9 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use pyo3::prelude::*;
+use pyo3::types::PyByteArray;
 use tacita::error::Error;
+use tacita_data::Column;
 use tacita_data::inert::{listed, quoted};
 use tacita_data::names::{Found, Index};
 
@@ -56,6 +58,19 @@ fn find(what: &str, names: Vec<String>, among: Vec<String>) -> PyResult<Vec<usiz
     names.iter().map(place).collect::<Result<_, _>>().map_err(exceptions::InputError::new_err)
 }
 
+/// The values of a column's `texts`, each with its row's number, read as a file's cells are.
+#[pyfunction]
+fn read_cells(
+    py: Python,
+    categories: Vec<String>,
+    missing_codes: Vec<f32>,
+    texts: Vec<(u64, String)>,
+) -> PyResult<Py<PyByteArray>> {
+    let column = Column { name: String::new(), categories, missing_codes };
+    let values = column.read(&texts).map_err(exceptions::InputError::new_err)?;
+    Ok(PyByteArray::new(py, bytemuck::cast_slice(&values)).unbind())
+}
+
 #[pymodule]
 mod _native {
     #[pymodule_export]
@@ -65,5 +80,5 @@ mod _native {
     #[pymodule_export]
     use super::prediction::{Client, Server};
     #[pymodule_export]
-    use super::{find, keygen, run};
+    use super::{find, keygen, read_cells, run};
 }

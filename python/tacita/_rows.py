@@ -54,9 +54,13 @@ def to_array(rows: Rows, columns: Sequence[Column]) -> NDArray[Any]:
     """Contiguous bytes or 32-bit floats. The native half checks their shape and values."""
     if columns and hasattr(rows, "to_frame"):
         # One row of a frame, whose names must count as the frame's do.
-        rows = rows.to_frame().T
+        rows = rows.to_frame().T.infer_objects()
     if columns and is_frame(rows):
-        return np.ascontiguousarray(_table(select(rows, [it.name for it in columns]), columns))
+        return _table(select(rows, [it.name for it in columns]), columns)
+    if is_frame(rows):
+        return numbers(rows)
+    if hasattr(rows, "columns"):
+        raise TypeError("only a pandas frame is read by its columns' names; convert this one")
     try:
         array = np.asarray(rows)
     except ValueError as error:
@@ -65,8 +69,15 @@ def to_array(rows: Rows, columns: Sequence[Column]) -> NDArray[Any]:
         raise TypeError(f"rows must hold real numbers, not {array.dtype}; NaN marks a gap")
     if array.ndim == 0:
         raise InputError("rows must be an array or a list, not a single number")
+    if isinstance(rows, np.ma.MaskedArray) and rows.mask.any():
+        array = np.where(rows.mask, np.nan, array)
     is_bytes = array.dtype.kind in "bu" and array.itemsize == 1
     return np.ascontiguousarray(array, np.uint8 if is_bytes else np.float32)
+
+
+def numbers(frame: Frame) -> NDArray[np.float32]:
+    """All of a frame's columns, in their order."""
+    return _table(frame, [Column(name) for name in header(frame)])
 
 
 def places(what: str, values: ArrayLike, among: Sequence[str]) -> NDArray[np.intp]:
@@ -75,24 +86,31 @@ def places(what: str, values: ArrayLike, among: Sequence[str]) -> NDArray[np.int
     return np.array(_native.find(what, distinct.tolist(), among), np.intp)[inverse]
 
 
-def _table(frame: Any, columns: Sequence[Column]) -> NDArray[Any]:
+def _table(frame: Any, columns: Sequence[Column]) -> NDArray[np.float32]:
     if not any(column.categories for column in columns):
         whole: NDArray[Any] = frame.to_numpy()
         if whole.dtype.kind in "biuf":
-            return whole.astype(np.float32)
-    return np.column_stack([_values(frame.iloc[:, at], it) for at, it in enumerate(columns)])
+            return np.ascontiguousarray(whole, np.float32)
+    parts = [_values(frame.iloc[:, at], column) for at, column in enumerate(columns)]
+    return np.ascontiguousarray(np.column_stack(parts))
 
 
 def _values(cells: Any, column: Column) -> NDArray[np.float32]:
     """One value for each cell, or for a column of categories one for each category."""
-    if not column.categories:
-        try:
-            numbers: NDArray[np.float32] = cells.to_numpy(np.float32, na_value=np.nan)
-        except (TypeError, ValueError) as error:
-            raise TypeError(f"column {column.name!r} must hold numbers: {error}") from None
-        return numbers
-    known = ~(cells.isna() | cells.isin(column.missing_codes)).to_numpy()
-    hot = places(f"categories of {column.name!r}:", cells[known], column.categories)
-    values = np.full((len(cells), len(column.categories)), np.nan, np.float32)
-    values[known] = hot[:, None] == np.arange(len(column.categories))
-    return values
+    if not column.categories and cells.dtype.kind in "biuf":
+        plain: NDArray[np.float32] = cells.to_numpy(np.float32, na_value=np.nan)
+        return plain
+    # Anything else is read as its text would be in a file, so a date never becomes a number.
+    codes, distinct = cells.factorize()
+    first_rows = np.unique(codes, return_index=True)[1][int(-1 in codes) :] + 1
+    texts = list(zip(first_rows.tolist(), distinct.astype(str), strict=True))
+    try:
+        read = _native.read_cells(column.categories, column.missing_codes, texts)
+    except InputError as error:
+        if column.categories:
+            raise InputError(f"column {column.name!r}, {error}") from None
+        raise TypeError(f"column {column.name!r} must hold numbers: {error}") from None
+    values = np.frombuffer(read, np.float32).reshape(-1, len(column.categories) or 1)
+    # A gap has the code -1.
+    padded: NDArray[np.float32] = np.pad(values, [(0, 1), (0, 0)], constant_values=np.nan)[codes]
+    return padded

@@ -15,7 +15,7 @@ from . import _native
 from ._errors import InputError
 from ._keys import Path
 from ._model import Model
-from ._rows import Rows, to_array
+from ._rows import Rows, is_frame, numbers, to_array
 
 
 class Wisard(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -140,6 +140,10 @@ def _is_images(rows: object) -> bool:
 
 
 def _flattened(rows: Any) -> Any:
+    if is_frame(rows):
+        # scikit-learn would take dates and durations for numbers.
+        frame: Any = type(rows)
+        return frame(numbers(rows), columns=rows.columns)
     return rows.reshape(len(rows), -1) if _is_images(rows) else rows
 
 

@@ -4,11 +4,11 @@ use std::path::PathBuf;
 
 use comfy_table::{Table, presets};
 use serde_json::{Value, json};
-use tacita_data::{Schema, inert};
+use tacita_data::{Column, Schema, inert};
 use tacita_models::card::{Encoding, Head, Readout};
 use tacita_models::geometry::Geometry;
 use tacita_models::integer::{Finish, Plan, Shape, Stage, Term};
-use tacita_models::wisard::Levels;
+use tacita_models::wisard::{self, Levels};
 use tacita_models::{Card, Stored};
 use tacita_protocol::prediction::{Engine, cost};
 
@@ -118,26 +118,48 @@ fn inputs(card: &Card) -> String {
         };
         format!("{} to {}{thresholds}", range.low, range.high)
     };
-    let row = |name: String, place: usize, accepted: String| {
-        let fill_in = card.fill_ins.get(place).copied().flatten();
-        vec![name, accepted, fill_in.map_or("refused".into(), |it| it.to_string())]
+    let fill_in = |place: usize| card.fill_ins.get(place).copied().flatten();
+    let row = |name: String, place: usize| {
+        vec![name, accepted(place), fill_in(place).map_or("refused".into(), |it| it.to_string())]
     };
     let mut rows = Vec::new();
     let mut place = 0;
     for column in card.schema.columns() {
-        let is_number = column.categories.is_empty();
-        let accepted = if is_number { accepted(place) } else { inert::listed(&column.categories) };
-        rows.push(row(inert::terminal(&column.name).into(), place, accepted));
+        let name = inert::terminal(&column.name).into();
+        rows.push(if column.categories.is_empty() {
+            row(name, place)
+        } else {
+            let shares: Option<Vec<_>> = (place..place + column.width()).map(fill_in).collect();
+            let if_missing =
+                shares.map_or("refused".into(), |it| describe_shares(card, column, &it));
+            vec![name, inert::listed(&column.categories), if_missing]
+        });
         place += column.width();
     }
     if let Schema::Array(shape) = &card.schema {
         let places = 0..card.schema.width();
-        rows.extend(places.map(|place| row(card.schema.value_name(place), place, accepted(place))));
+        rows.extend(places.map(|place| row(card.schema.value_name(place), place)));
         if rows.iter().all(|row| row[1..] == rows[0][1..]) {
-            rows = vec![row(format!("an array of shape {shape:?}"), 0, accepted(0))];
+            rows = vec![row(format!("an array of shape {shape:?}"), 0)];
         }
     }
     table(&["input", "accepted", "if missing"], rows.into_iter())
+}
+
+/// A network fills in a missing category with a share of each, and a WiSARD with one of them.
+fn describe_shares(card: &Card, column: &Column, shares: &[f32]) -> String {
+    if let Encoding::Levels(_) = card.encoding {
+        return inert::quoted(&column.categories[wisard::category(shares.iter().copied())]);
+    }
+    let named = column.categories.iter().map(|category| inert::quoted(category)).zip(shares);
+    match &named.filter(|(_, share)| **share != 0.0).collect::<Vec<_>>()[..] {
+        [] => "none of them".into(),
+        [(category, 1.0)] => category.clone(),
+        mixed => {
+            let part = |(category, share): &(_, &f32)| format!("{:.0}% {category}", 100.0 * *share);
+            mixed.iter().map(part).collect::<Vec<_>>().join(", ")
+        }
+    }
 }
 
 fn stages(plan: &Plan) -> String {

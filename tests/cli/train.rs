@@ -67,6 +67,19 @@ fn categories_and_gaps_carry_over_to_prediction() {
 }
 
 #[test]
+fn inspect_names_what_stands_in_for_a_missing_category() {
+    let sandbox = wards();
+    let wisard = WARDS.replace("\"network\"\nlayers = []", "\"wisard\"");
+    for (job, ending) in [(WARDS, "% \"south\""), (&wisard, "  \"north\"")] {
+        sandbox.write("job.toml", job);
+        sandbox.run("train job.toml --data rows.csv -o model.tacita").succeeds();
+        let card = sandbox.run("inspect model.tacita").succeeds();
+        let line = card.lines().find(|line| line.trim().starts_with("ward")).unwrap();
+        assert!(line.ends_with(ending), "{line}");
+    }
+}
+
+#[test]
 fn a_job_file_from_windows_is_read() {
     let sandbox = wards();
     let text = format!("\u{feff}{}", WARDS.replace('\n', "\r\n"));

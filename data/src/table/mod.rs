@@ -1,5 +1,6 @@
 //! Tables with a header row: delimited text and workbooks.
 
+mod cells;
 mod header;
 mod number;
 mod records;
@@ -9,13 +10,13 @@ use std::path::Path;
 
 use csv::StringRecord;
 
+use self::cells::Cells;
 use self::header::Header;
 use self::number::Numbers;
 use self::records::{Records, check_decoded};
 use crate::error::{Checked, Problem, refuse};
-use crate::inert::{listed, quoted};
+use crate::inert::quoted;
 use crate::labels::Classes;
-use crate::names::{Found, Index};
 use crate::reader::{Filling, Source};
 use crate::{Column, Description, Element, Request, RowName, Schema};
 
@@ -43,8 +44,7 @@ pub(crate) fn describe(path: &Path, format: Format) -> Checked<Description> {
 
 /// A column of the schema, found in the file.
 struct Feature {
-    column: Column,
-    categories: Index,
+    cells: Cells,
     place: usize,
 }
 
@@ -55,6 +55,8 @@ pub(crate) struct Table {
     features: Vec<Feature>,
     label: Option<usize>,
     id: Option<usize>,
+    /// For each column of the header, whether anything is read from it.
+    is_used: Vec<bool>,
     numbers: Numbers,
     rows_read: u64,
     /// Whether the first column is neither a feature nor the label.
@@ -87,19 +89,17 @@ impl Table {
         }
         let features: Vec<_> = columns
             .into_iter()
-            .map(|(place, column)| Feature {
-                categories: Index::new(&column.categories),
-                column,
-                place,
-            })
+            .map(|(place, column)| Feature { cells: Cells::new(column), place })
             .collect();
         let mut numbers = Numbers::new(records.delimiter());
         for record in records.preview() {
-            let numeric = features.iter().filter(|feature| feature.column.categories.is_empty());
+            let numeric = features.iter().filter(|feature| feature.cells.are_numbers());
             if numbers.learn(numeric.filter_map(|feature| record.get(feature.place))) {
                 break;
             }
         }
+        let may_name_rows = !is_taken[0];
+        id.into_iter().for_each(|place| is_taken[place] = true);
         Ok(Self {
             records,
             record: StringRecord::new(),
@@ -107,9 +107,10 @@ impl Table {
             features,
             label,
             id,
+            is_used: is_taken,
             numbers,
             rows_read: 0,
-            may_name_rows: !is_taken[0],
+            may_name_rows,
             summary: None,
         })
     }
@@ -117,7 +118,7 @@ impl Table {
     /// Adds the next row, unless the table has ended.
     fn read_row(&mut self, classes: &mut Classes, batch: &mut Filling) -> Checked<bool> {
         let row = self.rows_read + 1;
-        let more = self.records.next(&self.header, &mut self.record);
+        let more = self.records.next(&self.header, &self.is_used, &mut self.record);
         if !more.map_err(|problem| problem.at(format_args!("row {row}")))? {
             if self.summary == Some(self.rows_read) {
                 refuse!("row {}: the last row is a total or a mean; remove it", self.rows_read);
@@ -128,22 +129,23 @@ impl Table {
         if self.may_name_rows && SUMMARIES.iter().any(|word| name.eq_ignore_ascii_case(word)) {
             self.summary.get_or_insert(row);
         }
-        // A workbook leaves out the empty cells at the end of a row.
-        let cell = |place| self.record.get(place).unwrap_or_default();
+        let cell = |place| self.records.cell(&self.record, place);
         let locate = |problem: Problem, place| {
             problem.at(format_args!("row {row}, column {}", quoted(self.header.name(place))))
         };
         for feature in &self.features {
-            let pushed = feature.push(cell(feature.place), &mut self.numbers, &mut batch.values);
+            let pushed = cell(feature.place)
+                .and_then(|cell| feature.cells.push(cell, &mut self.numbers, &mut batch.values));
             pushed.map_err(|problem| locate(problem, feature.place))?;
         }
         if let Some(place) = self.label {
-            let class = check_decoded(cell(place)).and_then(|label| classes.of_text(label));
+            let class =
+                cell(place).and_then(check_decoded).and_then(|label| classes.of_text(label));
             batch.labels.push(class.map_err(|problem| locate(problem, place))?);
         }
         if let Some(place) = self.id {
-            let id = check_decoded(cell(place)).map_err(|problem| locate(problem, place))?;
-            batch.ids.push(id.trim().into());
+            let id = self.records.id(&self.record, place);
+            batch.ids.push(id.map_err(|problem| locate(problem, place))?);
         }
         batch.names.push(RowName::Number(row));
         self.rows_read = row;
@@ -167,31 +169,6 @@ fn in_file_order(
         );
     }
     Ok(columns)
-}
-
-impl Feature {
-    fn push(&self, cell: &str, numbers: &mut Numbers, values: &mut Vec<f32>) -> Checked<()> {
-        let Column { categories, missing_codes, .. } = &self.column;
-        let mut number = || {
-            let value = numbers.parse(cell);
-            value.map(|value| if missing_codes.contains(&value) { f32::NAN } else { value })
-        };
-        if categories.is_empty() {
-            values.push(number()?);
-            return Ok(());
-        }
-        match self.categories.find(check_decoded(cell)?) {
-            Found::At(hot) => values.extend((0..categories.len()).map(|at| f32::from(at == hot))),
-            Found::Several => refuse!("{} fits several categories", quoted(cell)),
-            Found::Nowhere if number().is_ok_and(f32::is_nan) => {
-                values.extend(categories.iter().map(|_| f32::NAN));
-            }
-            Found::Nowhere => {
-                refuse!("{} is not among the categories {}", quoted(cell), listed(categories))
-            }
-        }
-        Ok(())
-    }
 }
 
 impl Source for Table {

@@ -5,6 +5,7 @@
 
 use crate::error::{Checked, refuse};
 use crate::inert::quoted;
+use crate::names::truth;
 
 const MISSING: [&str; 7] = ["", "?", "na", "n/a", "#n/a", "nan", "null"];
 /// Marks that can only separate thousands.
@@ -16,7 +17,7 @@ fn is_missing(cell: &str) -> bool {
 
 /// Whether a cell holds a number or a gap, in any spelling.
 pub(super) fn is_value(cell: &str) -> bool {
-    is_missing(cell) || Spelling::of(cell).is_some()
+    is_missing(cell) || truth(cell).is_some() || Spelling::of(cell).is_some()
 }
 
 struct Spelling {
@@ -88,6 +89,9 @@ impl Numbers {
     fn parse_unusual(&mut self, cell: &str) -> Checked<f32> {
         if is_missing(cell) {
             return Ok(f32::NAN);
+        }
+        if let Some(truth) = truth(cell) {
+            return Ok(truth.into());
         }
         let Some(Spelling { value, mark, is_doubtful }) = Spelling::of(cell) else {
             refuse!("{} is not a number", quoted(cell));

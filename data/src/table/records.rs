@@ -7,6 +7,7 @@ use std::path::Path;
 use csv::StringRecord;
 
 use super::header::Header;
+use super::workbook::Sheet;
 use crate::error::{Checked, Problem, refuse};
 use crate::inert::quoted;
 use crate::limits;
@@ -20,8 +21,8 @@ pub(super) struct Records {
     head: Vec<u8>,
     skipped: usize,
     delimiter: u8,
-    /// Cells have positions of their own, so a short or long row shifts nothing.
-    is_grid: bool,
+    /// A sheet's cells have positions of their own, so a short or long row shifts nothing.
+    sheet: Option<Sheet>,
     first_row_len: Option<usize>,
 }
 
@@ -55,10 +56,10 @@ impl Records {
         Self::open(Box::new(text), &DELIMITERS, wanted)
     }
 
-    /// `text` is a worksheet's cells, separated by commas.
-    pub fn of_grid(text: Vec<u8>, wanted: &[&str]) -> Checked<(Header, Self)> {
+    /// `text` is the sheet's cells, separated by commas.
+    pub fn of_sheet(sheet: Sheet, text: Vec<u8>, wanted: &[&str]) -> Checked<(Header, Self)> {
         let (header, records) = Self::open(Box::new(Cursor::new(text)), b",", wanted)?;
-        Ok((header, Self { is_grid: true, ..records }))
+        Ok((header, Self { sheet: Some(sheet), ..records }))
     }
 
     /// Takes the delimiter that reveals the most wanted columns, or else lines up the most rows.
@@ -85,7 +86,7 @@ impl Records {
             refuse!("the header does not end within the first {} bytes", limits::HEADER_BYTES);
         }
         header.check()?;
-        Ok((header, Self { reader, head, skipped, delimiter, is_grid: false, first_row_len: None }))
+        Ok((header, Self { reader, head, skipped, delimiter, sheet: None, first_row_len: None }))
     }
 
     pub fn delimiter(&self) -> u8 {
@@ -100,8 +101,13 @@ impl Records {
         records_of(&self.head[..end], self.delimiter).skip(self.skipped)
     }
 
-    /// Reads the next row that is not empty, if there is one.
-    pub fn next(&mut self, header: &Header, record: &mut StringRecord) -> Checked<bool> {
+    /// Reads the next row that is not empty, if there is one. `is_used` tells the columns that count.
+    pub fn next(
+        &mut self,
+        header: &Header,
+        is_used: &[bool],
+        record: &mut StringRecord,
+    ) -> Checked<bool> {
         loop {
             self.reader.get_mut().set_limit(limits::ROW_BYTES);
             let more = self.reader.read_record(record)?;
@@ -111,15 +117,40 @@ impl Records {
             if !more {
                 return Ok(false);
             }
-            if !record.as_slice().trim_start().is_empty() {
-                break;
+            if record.as_slice().trim_start().is_empty() {
+                continue;
+            }
+            let Some(sheet) = &self.sheet else { break };
+            if sheet.is_data(self.last_record(), header.position, is_used)? {
+                return Ok(true);
             }
         }
-        if !self.is_grid {
-            self.check_quotes(header, record)?;
-            self.check_length(header, record)?;
-        }
+        self.check_quotes(header, record)?;
+        self.check_length(header, record)?;
         Ok(true)
+    }
+
+    /// The cell at `place` in `record`, the row that was read last.
+    #[inline]
+    pub fn cell<'a>(&self, record: &'a StringRecord, place: usize) -> Checked<&'a str> {
+        if let Some(sheet) = &self.sheet {
+            sheet.check_own(self.last_record(), place as u32)?;
+        }
+        // A workbook leaves out the empty cells at the end of a row.
+        Ok(record.get(place).unwrap_or_default())
+    }
+
+    /// The same, as a spreadsheet shows it.
+    pub fn id(&self, record: &StringRecord, place: usize) -> Checked<String> {
+        let cell = check_decoded(self.cell(record, place)?)?.trim();
+        match &self.sheet {
+            Some(sheet) => sheet.id(self.last_record(), place as u32, cell),
+            None => Ok(cell.into()),
+        }
+    }
+
+    fn last_record(&self) -> usize {
+        self.reader.position().record() as usize - 1
     }
 
     /// A stray quote makes one cell of the rows that follow it.

@@ -79,6 +79,10 @@ fn labels_go_by_name_or_else_by_place() {
     assert_eq!(labels(numbers(), "2 1").unwrap().labels, [1, 0, 1]);
     assert_eq!(labels(numbers(), "a b c").unwrap().labels, [1, 2, 1]);
     assert_eq!(labels(npy("<U2", false, "3,", &words), "aa b").unwrap().labels, [1, 0, 1]);
+    assert_eq!(
+        labels(npy("|b1", false, "3,", &[1, 0, 1]), "True False").unwrap().labels,
+        [0, 1, 0]
+    );
     assert_refused(labels(numbers(), "0 1"), "row 2: unknown label \"2\"");
     assert_refused(labels(npy("|u1", false, "2,", &[0; 2]), "0 1"), "not one label for each of 3");
 }

@@ -122,6 +122,18 @@ fn gaps_categories_and_ids() {
 }
 
 #[test]
+fn true_and_false_are_one_and_zero() {
+    let batch = sugars(',', &["True", "FALSE", " true"]).unwrap();
+    assert_eq!(batch.rows.values(), [1.0, 1.0, 1.0, 0.0, 1.0, 1.0]);
+    let schema = Schema::Table(vec![Column { categories: names("1 0"), ..Column::number("x") }]);
+    for (classes, text) in [("0 1", "x,y\nFalse,True"), ("false true", "x,y\n0,1")] {
+        let request = Request::new(&schema);
+        let batch = read("t.csv", text, request.labelled(Some("y"), &names(classes))).unwrap();
+        assert_eq!((batch.rows.values(), &batch.labels[..]), (&[0.0, 1.0][..], &[1][..]));
+    }
+}
+
+#[test]
 fn the_header_is_found_without_a_schema() {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, "Export, 2026\n\n;age;sugar\n0;61;5,5\n1;47;1,5\n").unwrap();

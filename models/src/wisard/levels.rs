@@ -122,6 +122,11 @@ impl Encoder<'_> {
         if span.len() == 1 {
             return self.levels_at(span.start).of(filled(span.start));
         }
-        span.map(filled).position(|value| value >= 0.5).unwrap_or(0) as u32
+        category(span.map(filled)) as u32
     }
+}
+
+/// The category that a WiSARD takes a column's values for.
+pub fn category(mut values: impl Iterator<Item = f32>) -> usize {
+    values.position(|value| value >= 0.5).unwrap_or(0)
 }

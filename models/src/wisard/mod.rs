@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use addresses::BLOCK_ROWS;
 pub use counts::Bleaching;
-pub use levels::{Encoder, Levels};
+pub use levels::{Encoder, Levels, category};
 pub use shards::{Front, MAX_PARTS, Shard, SplitError, split};
 pub use wiring::Design;
 

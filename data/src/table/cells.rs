@@ -1,0 +1,60 @@
+//! From the texts in one column to a row's values.
+
+use super::number::Numbers;
+use super::records::check_decoded;
+use crate::Column;
+use crate::error::{Checked, refuse};
+use crate::inert::{listed, quoted};
+use crate::names::{Found, Index};
+
+pub(super) struct Cells {
+    column: Column,
+    categories: Index,
+}
+
+impl Cells {
+    pub fn new(column: Column) -> Self {
+        Self { categories: Index::new(&column.categories), column }
+    }
+
+    pub fn are_numbers(&self) -> bool {
+        self.column.categories.is_empty()
+    }
+
+    pub fn push(&self, cell: &str, numbers: &mut Numbers, values: &mut Vec<f32>) -> Checked<()> {
+        let Column { categories, missing_codes, .. } = &self.column;
+        let mut number = || {
+            let value = numbers.parse(cell);
+            value.map(|value| if missing_codes.contains(&value) { f32::NAN } else { value })
+        };
+        if categories.is_empty() {
+            values.push(number()?);
+            return Ok(());
+        }
+        match self.categories.find(check_decoded(cell)?) {
+            Found::At(hot) => values.extend((0..categories.len()).map(|at| f32::from(at == hot))),
+            Found::Several => refuse!("{} fits several categories", quoted(cell)),
+            Found::Nowhere if number().is_ok_and(f32::is_nan) => {
+                values.extend(categories.iter().map(|_| f32::NAN));
+            }
+            Found::Nowhere => {
+                refuse!("{} is not among the categories {}", quoted(cell), listed(categories))
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Column {
+    /// The values of texts in memory, read as a file's cells are. Each comes with its row's number.
+    pub fn read(&self, texts: &[(u64, String)]) -> Result<Vec<f32>, String> {
+        let (cells, mut numbers, mut values) =
+            (Cells::new(self.clone()), Numbers::new(b','), vec![]);
+        numbers.learn(texts.iter().map(|(_, text)| &**text));
+        for (row, text) in texts {
+            let pushed = cells.push(text, &mut numbers, &mut values);
+            pushed.map_err(|problem| problem.at(format_args!("row {row}")).0)?;
+        }
+        Ok(values)
+    }
+}
