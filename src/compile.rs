@@ -100,6 +100,7 @@ pub fn compile(
         quantise::from_rows(network, &settings, &calibration.rows, &bytes).map_err(Error::input)?;
 
     let card = model.card();
+    card.check_names().map_err(Error::input)?;
     let most = (CHECK_PRODUCTS / card.plan.products().max(1)).clamp(CHECK_ROWS.0, CHECK_ROWS.1);
     let (all, checked_rows) = (calibration.rows.len(), calibration.rows.len().min(most));
     let places = (0..checked_rows).map(|row| row * all / checked_rows);

@@ -27,7 +27,5 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         session.query_prepared(server, prepared, &codes(plan))
     };
     // Any bytes are a garbled circuit: an error would show the server where the client stopped.
-    for row in outputs.unwrap().into_iter().flatten() {
-        card.decode(&row).ok();
-    }
+    card.decode(&outputs.unwrap().numbers).ok();
 });

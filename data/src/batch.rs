@@ -14,6 +14,17 @@ pub struct Batch {
     pub labels: Vec<u32>,
     /// Each row's cell in the id column. Empty unless that was asked for.
     pub ids: Vec<String>,
+    /// The rows that could not be read, in order. Empty unless bad rows are spared.
+    pub refusals: Vec<Refusal>,
+}
+
+/// A row with a cell that could not be read. All its values are infinite, which no model accepts.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Refusal {
+    /// From 1, within the file.
+    pub row: usize,
+    /// Names the row, the column and the cause.
+    pub message: String,
 }
 
 impl Batch {
@@ -31,6 +42,7 @@ impl Batch {
         self.names.extend(more.names);
         self.labels.extend(more.labels);
         self.ids.extend(more.ids);
+        self.refusals.extend(more.refusals);
     }
 }
 

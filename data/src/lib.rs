@@ -16,7 +16,7 @@ mod rows;
 mod schema;
 mod table;
 
-pub use batch::{Batch, Element, RowName};
+pub use batch::{Batch, Element, Refusal, RowName};
 pub use error::{Error, Result};
 pub use images::images_in;
 pub use reader::{Description, Label, Reader, Request, describe};

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::error::{Checked, Problem, refuse};
 use crate::labels::Classes;
-use crate::{Batch, Element, Result, RowName, Rows, Schema, array, images, limits, table};
+use crate::{Batch, Element, Refusal, Result, RowName, Rows, Schema, array, images, limits, table};
 
 /// What to read from a file.
 #[derive(Clone, Copy)]
@@ -13,6 +13,8 @@ pub struct Request<'a> {
     pub label: Option<Label<'a>>,
     /// A table's column whose cells are copied into [`Batch::ids`].
     pub id: Option<&'a str>,
+    /// See [`Self::sparing_bad_rows`].
+    pub spares_bad_rows: bool,
 }
 
 /// Where the labels are, and what they may be.
@@ -26,7 +28,7 @@ pub struct Label<'a> {
 
 impl<'a> Request<'a> {
     pub fn new(schema: &'a Schema) -> Self {
-        Self { schema, label: None, id: None }
+        Self { schema, label: None, id: None, spares_bad_rows: false }
     }
 
     pub fn labelled(self, column: Option<&'a str>, classes: &'a [String]) -> Self {
@@ -35,6 +37,13 @@ impl<'a> Request<'a> {
 
     pub fn with_id(self, id: Option<&'a str>) -> Self {
         Self { id, ..self }
+    }
+
+    /// For a schema that a server chose, and could have chosen to fail on some rows: a value that
+    /// does not fit it spoils its row alone. That row holds an infinity, and a table names the cell
+    /// in [`Batch::refusals`].
+    pub fn sparing_bad_rows(self) -> Self {
+        Self { spares_bad_rows: true, ..self }
     }
 }
 
@@ -98,6 +107,7 @@ pub(crate) struct Filling {
     pub names: Vec<RowName>,
     pub labels: Vec<u32>,
     pub ids: Vec<String>,
+    pub refusals: Vec<Refusal>,
 }
 
 pub(crate) trait Source: Send {
@@ -130,13 +140,13 @@ impl Reader {
     /// The next `rows` rows (at least one), fewer at the end, and then `None`. A file without any
     /// row is an error.
     pub fn next_batch(&mut self, rows: usize) -> Result<Option<Batch>> {
-        let Filling { values, names, labels, ids } = self
+        let Filling { values, names, labels, ids, refusals } = self
             .source
             .read(rows.max(1), &mut self.classes)
             .map_err(|problem| problem.in_file(&self.path))?;
         if !names.is_empty() {
             self.has_given_rows = true;
-            Ok(Some(Batch { rows: Rows::new(self.width, values), names, labels, ids }))
+            Ok(Some(Batch { rows: Rows::new(self.width, values), names, labels, ids, refusals }))
         } else if self.has_given_rows {
             Ok(None)
         } else {

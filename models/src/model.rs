@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use tacita_data::Rows;
 use zeroize::Zeroizing;
 
-use crate::card::{Answer, Card, EncodeError};
+use crate::card::{Answer, Card, EncodeError, Encoded};
 use crate::integer::{self, Invalid, Parameters};
 use crate::wisard::BLOCK_ROWS;
 use crate::{FormatError, Kind, LoadError, format1, read_model_file, write_atomically};
@@ -52,16 +52,27 @@ impl Model {
         rows: &Rows,
         rows_before: usize,
     ) -> Result<Vec<Vec<Answer>>, PredictError> {
+        self.predict_each(rows, rows_before)?.into_iter().map(|row| Ok(row?)).collect()
+    }
+
+    /// The same, with the reason in place of the answers for each row that the model refuses.
+    pub fn predict_each(
+        &self,
+        rows: &Rows,
+        rows_before: usize,
+    ) -> Result<Vec<Result<Vec<Answer>, EncodeError>>, PredictError> {
         let (card, values) = (&self.card, self.card.values_of(rows)?);
         let answer = |(block, values): (usize, &[f32])| -> Result<Vec<_>, PredictError> {
-            let codes = card.encode_values(values, rows_before + block * BLOCK_ROWS)?;
+            let Encoded { codes, refusals } =
+                card.encode_values(values, rows_before + block * BLOCK_ROWS);
             let outputs = integer::evaluate(&card.plan, &self.parameters, &codes);
-            outputs.chunks_exact(card.plan.outputs()).map(|row| Ok(card.decode(row)?)).collect()
+            let rows = outputs.chunks_exact(card.plan.outputs()).zip(refusals);
+            rows.map(|(row, refusal)| Ok(refusal.map_or(Ok(card.decode(row)?), Err))).collect()
         };
-        // A block's codes stay in the cache. Errors are sifted afterwards, to report the first.
+        // A block's codes stay in the cache.
         let blocks = values.par_chunks(BLOCK_ROWS * card.schema.width()).enumerate();
-        let blocks: Vec<_> = blocks.map(answer).collect();
-        Ok(blocks.into_iter().collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect())
+        let blocks: Result<Vec<_>, _> = blocks.map(answer).collect();
+        Ok(blocks?.into_iter().flatten().collect())
     }
 
     /// The content of the model's file.

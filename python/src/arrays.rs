@@ -31,6 +31,16 @@ impl Numbers {
         Ok(Self { shape: bytes.shape().into(), values: Narrow::Bytes(bytes.to_vec(py)?) })
     }
 
+    /// For predictions, where an infinity spoils only its own row.
+    pub fn into_any_rows(self, schema: &Schema) -> Result<Rows> {
+        match self.values {
+            Narrow::Floats(values) => {
+                Rows::from_any_floats(&self.shape, values, schema).map_err(Error::Input)
+            }
+            Narrow::Bytes(_) => self.into_rows(schema),
+        }
+    }
+
     pub fn into_rows(self, schema: &Schema) -> Result<Rows> {
         match self.values {
             Narrow::Floats(values) => Rows::from_floats(&self.shape, values, schema),

@@ -1,5 +1,6 @@
 //! `tacita._native`: only what Python cannot do itself. `tacita/_native.pyi` lists its types.
 
+mod answers;
 mod arrays;
 mod federation;
 mod model;
@@ -58,21 +59,23 @@ fn find(what: &str, names: Vec<String>, among: Vec<String>) -> PyResult<Vec<usiz
     names.iter().map(place).collect::<Result<_, _>>().map_err(exceptions::InputError::new_err)
 }
 
-/// The values of a column's `texts`, each with its row's number, read as a file's cells are.
+/// See [`Column::read`].
 #[pyfunction]
 fn read_cells(
     py: Python,
     categories: Vec<String>,
     missing_codes: Vec<f32>,
-    texts: Vec<(u64, String)>,
-) -> PyResult<Py<PyByteArray>> {
-    let column = Column { name: String::new(), categories, missing_codes };
-    let values = column.read(&texts).map_err(exceptions::InputError::new_err)?;
-    Ok(PyByteArray::new(py, bytemuck::cast_slice(&values)).unbind())
+    texts: Vec<String>,
+) -> (Py<PyByteArray>, Vec<(usize, String)>) {
+    let (values, unreadable) =
+        Column { name: String::new(), categories, missing_codes }.read(&texts);
+    (PyByteArray::new(py, bytemuck::cast_slice(&values)).unbind(), unreadable)
 }
 
 #[pymodule]
 mod _native {
+    #[pymodule_export]
+    use super::answers::{Answers, Pace};
     #[pymodule_export]
     use super::federation::{Coordinator, describe_job, join, join_custom};
     #[pymodule_export]

@@ -7,7 +7,7 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::{PyByteArray, PyBytes};
 use tacita::compile::{Calibration, Options};
-use tacita::error::{Error, Result};
+use tacita::error::Error;
 use tacita::output;
 use tacita_data::Rows;
 use tacita_federation::wisard::Counts;
@@ -15,7 +15,8 @@ use tacita_federation::{Examples, Job};
 use tacita_models::card::Encoding;
 use tacita_models::{Card, onnx};
 
-use crate::arrays::{Numbers, flatten, number_bytes};
+use crate::answers::Answers;
+use crate::arrays::{Numbers, number_bytes};
 use crate::worker::in_background;
 use crate::{json, raise};
 
@@ -54,36 +55,27 @@ impl Model {
         describe(self.0.card())
     }
 
-    fn predict(&self, py: Python, rows: &Bound<PyAny>) -> PyResult<Py<PyByteArray>> {
-        self.with_rows(py, rows, |model, rows| {
-            model.predict(&rows, 0).map(flatten).map_err(Error::input)
+    fn predict(&self, py: Python, rows: &Bound<PyAny>) -> PyResult<Answers> {
+        let (model, rows) = (self.0.clone(), Numbers::copy(rows)?);
+        in_background(py, move || {
+            let rows = rows.into_any_rows(&model.card().schema)?;
+            model.predict_each(&rows, 0).map(Answers::new).map_err(Error::input)
         })
     }
 
     /// For a WiSARD: each row's label, and with `leads` each class's lead in votes. Any row goes.
     fn classify(&self, py: Python, rows: &Bound<PyAny>, leads: bool) -> PyResult<Py<PyByteArray>> {
-        self.with_rows(py, rows, move |model, rows| {
+        let (model, rows) = (self.0.clone(), Numbers::copy(rows)?);
+        let numbers = in_background(py, move || {
             let mut numbers = Vec::new();
-            let rows = confine(model.card(), rows);
+            let rows = confine(model.card(), rows.into_rows(&model.card().schema)?);
             for row in model.appraise(&rows, 0, 0).map_err(Error::input)? {
                 numbers.push(row.label as f64);
                 numbers.extend(row.leanings.into_iter().filter(|_| leads));
             }
             Ok(numbers)
-        })
-    }
-}
-
-impl Model {
-    fn with_rows(
-        &self,
-        py: Python,
-        rows: &Bound<PyAny>,
-        work: impl FnOnce(&tacita_models::Model, Rows) -> Result<Vec<f64>> + Send + 'static,
-    ) -> PyResult<Py<PyByteArray>> {
-        let (model, rows) = (self.0.clone(), Numbers::copy(rows)?);
-        let work = move || work(&model, rows.into_rows(&model.card().schema)?);
-        Ok(number_bytes(py, &in_background(py, work)?))
+        })?;
+        Ok(number_bytes(py, &numbers))
     }
 }
 

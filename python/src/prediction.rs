@@ -4,15 +4,14 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use pyo3::prelude::*;
-use pyo3::types::PyByteArray;
 use tacita::error::{Error, Result};
 use tacita::keys;
 use tacita_client::prediction as client;
 
 use tacita_server::prediction::{self as server, Settings};
 
-use crate::arrays::{Numbers, flatten, number_bytes};
-use crate::exceptions::UnopenedError;
+use crate::answers::Answers;
+use crate::arrays::Numbers;
 use crate::model::{Model, describe};
 use crate::worker::Worker;
 use crate::{json, raise};
@@ -53,6 +52,8 @@ impl Server {
 pub struct Client {
     #[pyo3(get)]
     description: String,
+    #[pyo3(get)]
+    most_rows: usize,
     handle: client::Handle,
     client: Arc<Mutex<client::Replicas>>,
     worker: Worker,
@@ -67,38 +68,35 @@ impl Client {
         server_key: PathBuf,
         key: PathBuf,
         model: Option<String>,
-        connections: usize,
+        limits: (usize, Option<u32>),
     ) -> PyResult<Self> {
+        let (connections, memory) = limits;
         let worker = Worker::start()?;
         let client = worker.run(py, None, move |_| {
             let (server_keys, identity) =
                 (keys::read_public(&server_key)?, keys::read_identity(&key)?);
-            let options = client::Options { model, connections, ..Default::default() };
-            let client = client::Replicas::connect(&addresses, server_keys, &identity, options);
-            client.map_err(|error| match error {
-                // The command line would name its own flag.
-                client::Error::SeveralModels { .. } => Error::input(error),
-                _ => error.into(),
-            })
+            let memory = memory.map_or(client::DEFAULT_MEMORY, |mib| u64::from(mib) << 20);
+            let options = client::Options { model, connections, memory, ..Default::default() };
+            Ok(client::Replicas::connect(&addresses, server_keys, &identity, options)?)
         })?;
         let (description, handle) = (describe(client.card()), client.handle().clone());
-        Ok(Self { description, handle, client: Arc::new(client.into()), worker })
+        let most_rows = client.most_rows();
+        Ok(Self { description, most_rows, handle, client: Arc::new(client.into()), worker })
     }
 
     fn is_connected(&self) -> bool {
         self.handle.is_connected()
     }
 
-    fn predict(&self, py: Python, rows: &Bound<PyAny>) -> PyResult<Py<PyByteArray>> {
+    fn predict(&self, py: Python, rows: &Bound<PyAny>) -> PyResult<Answers> {
         let rows = Numbers::copy(rows)?;
-        let numbers = self.with(py, |client| {
-            let rows = rows.into_rows(&client.card().schema)?;
-            match client.predict(&rows) {
-                Err(error @ client::Error::Unopened { .. }) => Ok(Err(error.to_string())),
-                rows => Ok(Ok(flatten(rows?.into_iter().map(|row| row.answers).collect()))),
-            }
-        })?;
-        Ok(number_bytes(py, &numbers.map_err(UnopenedError::new_err)?))
+        self.with(py, |client| {
+            // The card's codes for a missing value are looked for here.
+            let pace = client::Pace::start();
+            let rows = rows.into_any_rows(&client.card().schema)?;
+            pace.finish(client::Allowance::IN_MEMORY.of(rows.len(), rows.width()));
+            Ok(Answers::ask(client, &rows)?)
+        })
     }
 
     fn prepare(&self, py: Python, rows: usize) -> PyResult<()> {

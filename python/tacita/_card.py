@@ -8,10 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from . import _native
 from ._errors import InputError
-from ._rows import Rows, columns_of, to_array
+from ._rows import Unreadable, columns_of
 
-Evaluate = Callable[[NDArray[Any]], bytearray]
+# Gives the answers to the caller's rows, and notes those that it could not read.
+Evaluate = Callable[[Unreadable], _native.Answers]
+Parts = list[tuple[str, NDArray[Any]]]
 
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
@@ -51,21 +54,34 @@ class Card:
     def classes(self) -> NDArray[Any]:
         return next((head for head in self.heads if len(head.classes)), self.heads[0]).classes
 
-    def labels(self, rows: Rows, evaluate: Evaluate) -> NDArray[Any]:
-        numbers = self._numbers(rows, evaluate)
-        return self._joined([(head.name, head.labels(numbers)) for head in self.heads])
+    def labels(self, evaluate: Evaluate) -> NDArray[Any]:
+        return self._answer(
+            evaluate, lambda rows: [(it.name, it.labels(rows)) for it in self.heads]
+        )
 
-    def scores(self, rows: Rows, evaluate: Evaluate) -> NDArray[Any]:
+    def scores(self, evaluate: Evaluate) -> NDArray[Any]:
         heads = [head for head in self.heads if head.has_scores]
         if not heads:
             raise InputError('the model reveals no scores; its owner can choose reveal="scores"')
-        numbers = self._numbers(rows, evaluate)
-        return self._joined([(head.name, head.scores(numbers)) for head in heads])
+        return self._answer(evaluate, lambda rows: [(it.name, it.scores(rows)) for it in heads])
 
-    def _numbers(self, rows: Rows, evaluate: Evaluate) -> NDArray[np.float64]:
-        return np.frombuffer(evaluate(to_array(rows, self.columns))).reshape(-1, self.heads[-1].end)
+    def _answer(
+        self, evaluate: Evaluate, read: Callable[[NDArray[np.float64]], Parts]
+    ) -> NDArray[Any]:
+        unreadable: Unreadable = {}
+        answers = evaluate(unreadable)
+        numbers = np.frombuffer(answers.numbers()).reshape(-1, self.heads[-1].end)
+        answered, error = self._joined(read(numbers)), None
+        if refused := dict(answers.refusals) | unreadable:
+            count = f"{len(refused)} of {len(refused) + len(answered)} rows got no answer"
+            error = InputError(f"{refused[min(refused)]} ({count})")
+            error.refused, error._answered = refused, answered
+        answers.settle()
+        if error:
+            raise error
+        return answered
 
-    def _joined(self, parts: list[tuple[str, NDArray[Any]]]) -> NDArray[Any]:
+    def _joined(self, parts: Parts) -> NDArray[Any]:
         if len(self.heads) == 1:
             return parts[0][1]
         fields = [(name, part.dtype, part.shape[1:]) for name, part in parts]

@@ -1,5 +1,11 @@
 """What the package raises, with the command line's messages."""
 
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
 
 class Error(Exception):
     """A failure, such as a lost connection."""
@@ -8,9 +14,29 @@ class Error(Exception):
 
 
 class InputError(Error, ValueError):
-    """Bad usage or input: the caller must change something."""
+    """Bad usage or input: the caller must change something.
+
+    If a model refused some of a call's rows, `refused` has the reason for each by its place, from 0,
+    and `answers` has what the other rows got.
+    """
 
     __module__ = "tacita"
+
+    refused: Mapping[int, str] = {}
+    _answered: "NDArray[Any] | None" = None
+
+    @property
+    def answers(self) -> "NDArray[Any] | None":
+        """What the call would have returned, with the refused rows masked."""
+        import numpy as np
+
+        if self._answered is None:
+            return None
+        rows = len(self._answered) + len(self.refused)
+        blank = np.zeros((rows, *self._answered.shape[1:]), self._answered.dtype)
+        answers: NDArray[Any] = np.ma.MaskedArray(blank, mask=True)
+        answers[np.delete(np.arange(rows), list(self.refused))] = self._answered
+        return answers
 
 
 class UnopenedError(Exception):

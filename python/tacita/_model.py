@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Iterable
+from functools import partial
 from typing import Any, Literal, Protocol, runtime_checkable
 
 from numpy.typing import NDArray
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from . import _native
 from ._card import Card
 from ._keys import Path
-from ._rows import Column, Rows, header, is_frame, to_array
+from ._rows import Column, Rows, Unreadable, header, is_frame, to_array
 
 
 @runtime_checkable
@@ -51,11 +52,14 @@ class Model:
 
     def predict(self, rows: Rows) -> NDArray[Any]:
         """Return what `Client.predict` would, computed in the clear."""
-        return self._card.labels(rows, self._native.predict)
+        return self._card.labels(partial(self._evaluate, rows))
 
     def scores(self, rows: Rows) -> NDArray[Any]:
         """Return what `Client.scores` would, computed in the clear."""
-        return self._card.scores(rows, self._native.predict)
+        return self._card.scores(partial(self._evaluate, rows))
+
+    def _evaluate(self, rows: Rows, unreadable: Unreadable) -> _native.Answers:
+        return self._native.predict(to_array(rows, self._card.columns, unreadable))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _from_bytes, (self._native.serialise(),)

@@ -14,7 +14,7 @@ from ._card import Card
 from ._errors import InputError
 from ._keys import Path
 from ._model import Model
-from ._rows import Rows
+from ._rows import Rows, Unreadable, to_array
 
 
 def listed(paths: Path | Iterable[Path]) -> list[Path]:
@@ -87,6 +87,7 @@ class Client:
         key: This client's `.key` file.
         model: A model's name, if the server has several.
         connections: How many to make to each address.
+        memory: The MiB that a server's model may take for each connection; 1,024 by default.
     """
 
     def __init__(
@@ -97,13 +98,16 @@ class Client:
         key: Path,
         model: str | None = None,
         connections: int = 1,
+        memory: int | None = None,
     ) -> None:
         if not 1 <= connections <= 64:
             raise InputError(f"connections must be 1 to 64, not {connections}")
+        if memory is not None and not 1 <= memory < 2**32:
+            raise InputError(f"memory must be a number of MiB, not {memory}")
         addresses = [address] if isinstance(address, str) else list(address)
         # The folder may have changed by the time it connects again.
         keys = os.path.abspath(server_key), os.path.abspath(key)
-        self._dial = partial(_native.Client, addresses, *keys, model, connections)
+        self._dial = partial(_native.Client, addresses, *keys, model, (connections, memory))
         self._lock = threading.Lock()
         self._is_closed = False
         self._native = self._dial()
@@ -128,22 +132,24 @@ class Client:
     def predict(self, rows: Rows) -> NDArray[Any]:
         """Return each row's label, or its value for a regression.
 
-        `rows` is an array, a list, or a pandas frame, whose columns are matched by name. Nothing
-        is sent unless every row fits the model. With several heads, the result has a field for each.
+        `rows` is an array, a list, or a pandas frame, whose columns are matched by name. With
+        several heads, the result has a field for each.
+
+        A row that the model refuses travels as a dummy, and is charged. `InputError` is raised after
+        all rows, and has the others' `answers`. Pass all rows in one call: a loop that stops at the
+        exception shows the server which row it was.
         """
-        native, card = self._connected()
-        return card.labels(rows, native.predict)
+        return self._card.labels(partial(self._ask, rows))
 
     def scores(self, rows: Rows) -> NDArray[Any]:
         """Return a score for each row and class, if the model reveals them."""
-        native, card = self._connected()
-        return card.scores(rows, native.predict)
+        return self._card.scores(partial(self._ask, rows))
 
     def prepare(self, n: int) -> None:
         """Fetch ahead all that does not depend on the data, for `n` queries of one row."""
         if n < 0:
             raise InputError(f"cannot prepare {n} queries")
-        self._connected()[0].prepare(n)
+        self._connected().prepare(n)
 
     def close(self) -> None:
         """End the connections for good."""
@@ -156,7 +162,19 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _connected(self) -> tuple[_native.Client, Card]:
+    def _ask(self, rows: Any, unreadable: Unreadable) -> _native.Answers:
+        native, columns = self._connected(), self._card.columns
+        if not hasattr(rows, "iloc"):
+            return native.predict(to_array(rows, columns))
+        if rows.ndim > 1 and len(rows) > native.most_rows:
+            raise InputError(f"for this model, a call has memory for {native.most_rows} rows")
+        # How long a frame takes to read depends on its cells.
+        pace = _native.Pace()
+        array = to_array(rows, columns, unreadable)
+        pace.finish(len(array), array[:1].size)
+        return native.predict(array)
+
+    def _connected(self) -> _native.Client:
         with self._lock:
             if self._is_closed:
                 raise InputError("the client is closed")
@@ -167,4 +185,4 @@ class Client:
                     native.close()
                     raise InputError("the server's model has other columns or classes now")
                 self._native = native
-            return self._native, self._card
+            return self._native

@@ -21,6 +21,8 @@ class Frame(Protocol):
 
 
 Rows = ArrayLike | Frame
+# Why some rows could not be read, by their places.
+Unreadable = dict[int, str]
 
 
 @dataclass(frozen=True)
@@ -50,15 +52,20 @@ def select(frame: Frame, names: Sequence[str]) -> Any:
     return frame if found == list(range(len(present))) else frame.iloc[:, found]
 
 
-def to_array(rows: Rows, columns: Sequence[Column]) -> NDArray[Any]:
-    """Contiguous bytes or 32-bit floats. The native half checks their shape and values."""
+def to_array(
+    rows: Rows, columns: Sequence[Column], unreadable: Unreadable | None = None
+) -> NDArray[Any]:
+    """Contiguous bytes or 32-bit floats. The native half checks their shape and values.
+
+    With `unreadable`, a frame's cell that cannot be read is noted there and becomes infinite.
+    """
     if columns and hasattr(rows, "to_frame"):
         # One row of a frame, whose names must count as the frame's do.
         rows = rows.to_frame().T.infer_objects()
     if columns and is_frame(rows):
-        return _table(select(rows, [it.name for it in columns]), columns)
+        return _table(select(rows, [it.name for it in columns]), columns, unreadable)
     if is_frame(rows):
-        return numbers(rows)
+        return numbers(rows, unreadable)
     if hasattr(rows, "columns"):
         raise TypeError("only a pandas frame is read by its columns' names; convert this one")
     try:
@@ -75,9 +82,9 @@ def to_array(rows: Rows, columns: Sequence[Column]) -> NDArray[Any]:
     return np.ascontiguousarray(array, np.uint8 if is_bytes else np.float32)
 
 
-def numbers(frame: Frame) -> NDArray[np.float32]:
+def numbers(frame: Frame, unreadable: Unreadable | None = None) -> NDArray[np.float32]:
     """All of a frame's columns, in their order."""
-    return _table(frame, [Column(name) for name in header(frame)])
+    return _table(frame, [Column(name) for name in header(frame)], unreadable)
 
 
 def places(what: str, values: ArrayLike, among: Sequence[str]) -> NDArray[np.intp]:
@@ -86,30 +93,41 @@ def places(what: str, values: ArrayLike, among: Sequence[str]) -> NDArray[np.int
     return np.array(_native.find(what, distinct.tolist(), among), np.intp)[inverse]
 
 
-def _table(frame: Any, columns: Sequence[Column]) -> NDArray[np.float32]:
+def _table(
+    frame: Any, columns: Sequence[Column], unreadable: Unreadable | None
+) -> NDArray[np.float32]:
     if not any(column.categories for column in columns):
         whole: NDArray[Any] = frame.to_numpy()
         if whole.dtype.kind in "biuf":
             return np.ascontiguousarray(whole, np.float32)
-    parts = [_values(frame.iloc[:, at], column) for at, column in enumerate(columns)]
-    return np.ascontiguousarray(np.column_stack(parts))
+    # Taking columns from a frame one by one is slow.
+    kinds = enumerate(zip(frame.dtypes, columns, strict=True))
+    plain = [at for at, (dtype, column) in kinds if dtype.kind in "biuf" and not column.categories]
+    block = frame.iloc[:, plain].to_numpy(np.float32, na_value=np.nan)
+    parts = dict(zip(plain, block.T, strict=True))
+    for at, column in enumerate(columns):
+        if at not in parts:
+            parts[at] = _values(frame.iloc[:, at], column, unreadable)
+    return np.ascontiguousarray(np.column_stack([parts[at] for at in range(len(columns))]))
 
 
-def _values(cells: Any, column: Column) -> NDArray[np.float32]:
-    """One value for each cell, or for a column of categories one for each category."""
-    if not column.categories and cells.dtype.kind in "biuf":
-        plain: NDArray[np.float32] = cells.to_numpy(np.float32, na_value=np.nan)
-        return plain
-    # Anything else is read as its text would be in a file, so a date never becomes a number.
+def _values(cells: Any, column: Column, unreadable: Unreadable | None) -> NDArray[np.float32]:
+    """Reads cells as their text would be in a file, so that a date never becomes a number."""
     codes, distinct = cells.factorize()
-    first_rows = np.unique(codes, return_index=True)[1][int(-1 in codes) :] + 1
-    texts = list(zip(first_rows.tolist(), distinct.astype(str), strict=True))
-    try:
-        read = _native.read_cells(column.categories, column.missing_codes, texts)
-    except InputError as error:
-        if column.categories:
-            raise InputError(f"column {column.name!r}, {error}") from None
-        raise TypeError(f"column {column.name!r} must hold numbers: {error}") from None
+    read, faults = _native.read_cells(
+        column.categories, column.missing_codes, distinct.astype(str).tolist()
+    )
+    causes = dict(faults)
+    for place, code in enumerate(codes.tolist() if causes else []):
+        if code not in causes:
+            continue
+        if unreadable is None and not column.categories:
+            cause = f"row {place + 1}: {causes[code]}"
+            raise TypeError(f"column {column.name!r} must hold numbers: {cause}")
+        message = f"row {place + 1}, column {column.name!r}: {causes[code]}"
+        if unreadable is None:
+            raise InputError(message)
+        unreadable.setdefault(place, message)
     values = np.frombuffer(read, np.float32).reshape(-1, len(column.categories) or 1)
     # A gap has the code -1.
     padded: NDArray[np.float32] = np.pad(values, [(0, 1), (0, 0)], constant_values=np.nan)[codes]

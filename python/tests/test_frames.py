@@ -76,7 +76,7 @@ def test_a_frame_and_its_file_give_the_same_scores(saved, cells):
 def test_what_is_no_number_in_a_file_is_none_in_a_frame(saved, cells):
     frame = pd.DataFrame({"dose": cells, "ward": 1})
     assert 'row 1, column "dose"' in from_file(frame, saved).stderr
-    with pytest.raises((TypeError, tacita.InputError), match="is not a number"):
+    with pytest.raises(tacita.InputError, match="is not a number"):
         tacita.Model.load(saved).predict(frame)
     with pytest.raises(TypeError, match="'dose' must hold numbers: row 1"):
         tacita.Wisard().fit(frame, [0, 1, 0])

@@ -65,7 +65,7 @@ def test_every_form_of_the_same_rows_gives_the_same_scores(client, model, test):
     assert client.predict(array[:0]).shape == (0,)
 
 
-def test_bad_rows_are_refused_before_anything_is_sent(client, test):
+def test_rows_of_the_wrong_form_are_refused_before_anything_is_sent(client, test):
     array = test[client.features].to_numpy()[:3]
     first = client.features[0]
     for rows, error, message in [
@@ -75,16 +75,37 @@ def test_bad_rows_are_refused_before_anything_is_sent(client, test):
         (array.astype(str), TypeError, "real numbers"),
         (array.astype(complex), TypeError, "real numbers"),
         (None, TypeError, "real numbers"),
-        (array * [[1], [np.nan], [1]], tacita.InputError, f'row 2, column "{first}".*missing'),
-        (array + np.inf, tacita.InputError, "infinite"),
-        (array * 1e6, tacita.InputError, "outside the model's range"),
         (test.drop(columns=first), tacita.InputError, f'"{first}" is not among the columns'),
-        (test.assign(**{first: "high"}), TypeError, f"column '{first}' must hold numbers"),
     ]:
         with pytest.raises(error, match=message):
             client.predict(rows)
     assert client.stats["query_bytes"] == 0
     assert len(client.predict(array)) == 3
+
+
+def test_a_refused_row_travels_as_a_dummy_and_the_error_has_the_other_answers(client, model, test):
+    frame, first = test[:3], client.features[0]
+    expected = model.scores(frame)
+    for count, (cell, reason) in enumerate(
+        [(np.nan, "missing"), (np.inf, "outside"), (1e9, "outside"), ("high", "not a number")], 1
+    ):
+        rows = frame.assign(**{first: [frame[first][0], cell, frame[first][2]]})
+        for scores in [client.scores, model.scores]:
+            with pytest.raises(tacita.InputError, match=f"row 2, .*{first}.*{reason}") as raised:
+                scores(rows)
+            error = pickle.loads(pickle.dumps(raised.value))
+            assert list(error.refused) == [1]
+            assert error.answers.mask.all(axis=1).tolist() == [False, True, False]
+            np.testing.assert_array_equal(error.answers[[0, 2]], expected[[0, 2]])
+        assert client.stats["rows"] == 3 * count
+    with pytest.raises(tacita.InputError, match="3 of 3 rows") as raised:
+        client.predict(frame[client.features].to_numpy() * 1e6)
+    assert raised.value.answers.tolist() == 3 * [None]
+
+
+def test_a_model_beyond_the_memory_limit_is_refused(model):
+    with serve(model) as server, pytest.raises(tacita.Error, match="the limit is 16"):
+        tacita.Client(server.address, memory=16, **CLIENT)
 
 
 def test_prepared_queries_share_one_connection(client, test):

@@ -18,7 +18,7 @@ use tacita_protocol::{
     },
 };
 
-use super::{Error, Prediction, Stats, all_opened};
+use super::{DEFAULT_MEMORY, Error, Replies, Stats, call::Call, memory};
 
 /// How long a server that is alive may keep us waiting: longer than its queue does.
 const PATIENCE: Duration = Duration::from_secs(90);
@@ -31,6 +31,7 @@ pub struct Client {
     session: Option<ClientSession>,
     offer: Offer<'static>,
     allow_partial: bool,
+    memory: u64,
     /// Rows answered on this connection.
     spent: u64,
     batch_rows: usize,
@@ -53,7 +54,7 @@ impl Client {
         Self::dial(
             &Dialer::new(identity, [server_key], Service::Prediction),
             server,
-            &hello,
+            (&hello, DEFAULT_MEMORY),
             |_| (),
         )
     }
@@ -62,7 +63,7 @@ impl Client {
     pub(super) fn dial(
         dialer: &Dialer,
         server: SocketAddr,
-        hello: &Hello,
+        (hello, memory): (&Hello, u64),
         reached: impl FnOnce(&Connection),
     ) -> Result<Self, Error> {
         if hello.model.as_ref().is_some_and(|name| name.len() > MAX_NAME_BYTES) {
@@ -71,19 +72,25 @@ impl Client {
         let start = Instant::now();
         let (connection, stream) = dialer.connect(server)?;
         reached(&connection);
-        Self::set_up(connection.clone(), Channel::new(Box::new(stream)), hello, start)
+        Self::set_up(connection.clone(), Channel::new(Box::new(stream)), (hello, memory), start)
             .inspect_err(|_| connection.close(""))
     }
 
     fn set_up(
         connection: Connection,
         mut channel: Channel,
-        hello: &Hello,
+        (hello, memory): (&Hello, u64),
         start: Instant,
     ) -> Result<Self, Error> {
         connection.set_patience(PATIENCE);
         channel.send(hello);
-        let offer = match channel.receive(Welcome::MAX_BYTES)? {
+        let welcome = channel.receive(memory::welcome_bytes(memory)).map_err(|error| match error {
+            tacita_protocol::Error::Violation(Violation::OversizedMessage {
+                announced, ..
+            }) if announced <= Welcome::MAX_BYTES => memory::too_long(announced, memory),
+            _ => error.into(),
+        });
+        let offer = match welcome? {
             Welcome::Offer(offer) => *offer,
             Welcome::NoSuchModel { served } => {
                 return Err(match hello.model.clone() {
@@ -96,7 +103,7 @@ impl Client {
                 return Err(hello.version.map_or_else(malformed, Error::NoSuchVersion));
             }
         };
-        offer.card.validate().map_err(Error::InvalidCard)?;
+        memory::admit(&offer.card, channel.traffic().received, offer.engine, memory)?;
         let session = ClientSession::open(&mut channel, &connection.binding())?;
         let stats = Stats {
             setup_seconds: start.elapsed().as_secs_f64(),
@@ -111,6 +118,7 @@ impl Client {
             batch_rows: prediction::batch_rows(&offer.card.plan, offer.engine),
             offer,
             allow_partial: hello.allow_partial,
+            memory,
             spent: 0,
             prepared: VecDeque::new(),
             stats,
@@ -172,51 +180,40 @@ impl Client {
         prediction::max_rows(&self.card().plan, self.engine())
     }
 
-    /// For each row, each head's answer. Nothing is sent unless every row fits the model.
-    pub fn predict(&mut self, rows: &Rows) -> Result<Vec<Vec<Answer>>, Error> {
-        let rows = all_opened(self.predict_encoded(&self.card().encode(rows, 0)?)?)?;
-        Ok(rows.into_iter().map(|row| row.answers).collect())
-    }
-
-    /// The same for the codes from [`Card::encode`], with `None` where an output did not open.
+    /// For each row, each head's answer.
     ///
-    /// A cheating server can make that depend on the row. So ask for all further rows as if nothing
-    /// had happened, never ask for that row again, and report [`Error::Unopened`] at the end.
-    pub fn predict_encoded(&mut self, codes: &[u32]) -> Result<Vec<Option<Prediction>>, Error> {
-        let mut answered = Vec::new();
-        self.predict_rest(codes, &mut answered).map(|()| answered)
+    /// A row that the card refuses travels as a dummy, and [`Error::Refused`] then carries the other
+    /// rows' answers. The server sees the same either way, so long as the caller also carries on.
+    pub fn predict(&mut self, rows: &Rows) -> Result<Vec<Vec<Answer>>, Error> {
+        let call = Call::new(self.card(), rows, memory::most_rows(self.card(), self.memory))?;
+        let replies = self.ask(&call.codes)?;
+        call.finish(self.card(), &replies, |row| row.answers)
     }
 
-    /// Asks for the rows beyond those in `answered`, and adds each batch that arrives whole.
-    pub(super) fn predict_rest(
-        &mut self,
-        codes: &[u32],
-        answered: &mut Vec<Option<Prediction>>,
-    ) -> Result<(), Error> {
+    /// The unread replies to the codes from [`Card::encode_each`].
+    pub fn ask(&mut self, codes: &[u32]) -> Result<Replies, Error> {
+        let mut replies =
+            Replies::with_room(self.card(), codes.len() / self.card().plan.input.values);
+        self.ask_rest(codes, &mut replies).map(|()| replies)
+    }
+
+    /// Asks for the rows beyond those in `replies`, and adds each batch that arrives whole.
+    pub(super) fn ask_rest(&mut self, codes: &[u32], replies: &mut Replies) -> Result<(), Error> {
         let width = self.card().plan.input.values;
         if !codes.len().is_multiple_of(width) {
             return Err(tacita_protocol::Error::WrongInput.into());
         }
-        while let rows_left @ 1.. = codes.len() / width - answered.len() {
+        let mut rest = &codes[replies.rows(self.card()) * width..];
+        while let rows_left @ 1.. = rest.len() / width {
             let prepared = self.prepared.pop_front_if(|(batch, _)| batch.rows() <= rows_left);
             let prepared = prepared.map(|(batch, _)| batch);
             let rows = prepared.as_ref().map_or(self.batch_rows.min(rows_left), |it| it.rows());
-            let batch = &codes[answered.len() * width..][..rows * width];
+            let batch;
+            (batch, rest) = rest.split_at(rows * width);
             let (outputs, partial_rams) = self.query(batch, rows, prepared)?;
-            answered.extend(outputs.into_iter().map(|row| self.decode(&row?, partial_rams)));
+            replies.push(outputs, partial_rams);
         }
         Ok(())
-    }
-
-    fn decode(&self, outputs: &[u32], partial_rams: PartialRams) -> Option<Prediction> {
-        let card = self.card();
-        let (answers, share) = match partial_rams.zip(card.plan.lone_wisard()) {
-            Some((rams, whole)) => {
-                (card.decode_partial(outputs, rams), f64::from(rams) / whole.rams() as f64)
-            }
-            None => (card.decode(outputs), 1.0),
-        };
-        Some(Prediction { answers: answers.ok()?, share })
     }
 
     /// Fetches ahead all that does not depend on the data, for `rows` queries of one row each.

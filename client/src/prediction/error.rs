@@ -7,6 +7,8 @@ use tacita_models::{
 };
 use tacita_protocol::{quic, requests::MAX_NAME_BYTES};
 
+use super::Prediction;
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
@@ -35,8 +37,19 @@ pub enum Error {
     SeveralModels { served: Vec<String> },
     #[error("the server sent an invalid card: {}", terminal(&.0.to_string()))]
     InvalidCard(Invalid),
+    #[error(
+        "the server's model would take about {} MiB of memory, and the limit is {}",
+        needed.div_ceil(1 << 20),
+        limit >> 20
+    )]
+    TooLarge { needed: u64, limit: u64 },
+    #[error("the answers would take too much memory: ask for at most {most} rows in one call")]
+    TooManyRows { most: usize },
     #[error(transparent)]
     Encode(#[from] EncodeError),
+    /// Every row was asked for, and has its prediction here or the reason why it has none.
+    #[error("{}", describe_refusals(.0))]
+    Refused(Vec<Result<Prediction, EncodeError>>),
     #[error("cannot prepare {batches} more batches: there is room for {room}")]
     TooMuchPrepared { batches: usize, room: usize },
     #[error(
@@ -45,6 +58,13 @@ pub enum Error {
          reveal something about them"
     )]
     Unopened { failed: usize, rows: usize },
+}
+
+/// The first reason in `rows`, and how many there are.
+fn describe_refusals(rows: &[Result<Prediction, EncodeError>]) -> String {
+    let mut reasons = rows.iter().filter_map(|row| row.as_ref().err());
+    let first = reasons.next().map(ToString::to_string).unwrap_or_default();
+    format!("{first} ({} of {} rows got no answer)", reasons.count() + 1, rows.len())
 }
 
 impl Error {
@@ -59,6 +79,8 @@ impl Error {
                 | Self::UnknownModel { .. }
                 | Self::SeveralModels { .. }
                 | Self::Encode(_)
+                | Self::Refused(_)
+                | Self::TooManyRows { .. }
                 | Self::TooMuchPrepared { .. }
                 | Self::Protocol(BatchSize { .. } | WrongInput)
         )

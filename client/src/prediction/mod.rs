@@ -1,16 +1,24 @@
 //! Asking for private predictions: from one server with [`Client`], or from whichever of several
 //! are up with [`Replicas`].
 
+mod call;
 mod client;
 mod error;
+mod memory;
+mod pace;
 mod replicas;
+mod replies;
 mod stats;
 
 use tacita_models::Answer;
 
+pub use call::answer_width;
 pub use client::Client;
 pub use error::Error;
+pub use memory::DEFAULT_MEMORY;
+pub use pace::{Allowance, Pace};
 pub use replicas::{Handle, Options, Replicas};
+pub use replies::Replies;
 pub use stats::Stats;
 
 /// What a model says about one row.
@@ -20,12 +28,4 @@ pub struct Prediction {
     pub answers: Vec<Answer>,
     /// The share of a WiSARD's RAMs that took part. It is 1 unless partial votes were allowed.
     pub share: f64,
-}
-
-/// Call this only once every row has been asked for.
-fn all_opened(rows: Vec<Option<Prediction>>) -> Result<Vec<Prediction>, Error> {
-    match rows.iter().filter(|row| row.is_none()).count() {
-        0 => Ok(rows.into_iter().flatten().collect()),
-        failed => Err(Error::Unopened { failed, rows: rows.len() }),
-    }
 }

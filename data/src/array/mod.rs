@@ -72,6 +72,7 @@ pub(crate) struct Arrays {
     schema: Schema,
     layout: Layout,
     rows_read: usize,
+    spares_bad_rows: bool,
 }
 
 impl Arrays {
@@ -85,7 +86,10 @@ impl Arrays {
             Some(Npy { shape, .. }) if shape != &[layout.rows] && shape != &[layout.rows, 1] => {
                 refuse!("y has the shape {shape:?}, not one label for each of {} rows", layout.rows)
             }
-            _ => Ok(Self { x, y, schema: request.schema.clone(), layout, rows_read: 0 }),
+            _ => {
+                let (schema, spares_bad_rows) = (request.schema.clone(), request.spares_bad_rows);
+                Ok(Self { x, y, schema, layout, rows_read: 0, spares_bad_rows })
+            }
         }
     }
 
@@ -106,7 +110,11 @@ impl Arrays {
         } else {
             values = self.x.numbers(first * width, rows * width, narrow)?;
         }
-        conform(values, &self.layout, &self.schema, self.x.element(), first)
+        let values = conform(values, &self.layout, &self.schema);
+        if self.x.element() == Element::Real && !self.spares_bad_rows {
+            check_finite(&values, &self.schema, first)?;
+        }
+        Ok(values)
     }
 
     fn labels(&mut self, rows: usize, classes: &mut Classes) -> Checked<Vec<u32>> {
@@ -128,24 +136,22 @@ impl Arrays {
     }
 }
 
-/// Puts values in the schema's order, and marks those that are missing. `first` rows came before.
-fn conform(
-    mut values: Vec<f32>,
-    layout: &Layout,
-    schema: &Schema,
-    element: Element,
-    first: usize,
-) -> Checked<Vec<f32>> {
+/// `first` rows came before.
+fn check_finite(values: &[f32], schema: &Schema, first: usize) -> Checked<()> {
+    if let Some(at) = values.iter().position(|value| value.is_infinite()) {
+        let (row, value) =
+            (first + at / schema.width() + 1, schema.value_name(at % schema.width()));
+        refuse!("row {row}, {value}: it is infinite, or too large a number");
+    }
+    Ok(())
+}
+
+/// Puts values in the schema's order, and marks those that are missing.
+fn conform(mut values: Vec<f32>, layout: &Layout, schema: &Schema) -> Vec<f32> {
     let width = schema.width();
     if let Some(places) = &layout.places {
         let rows = values.chunks_exact(width);
         values = rows.flat_map(|row| places.iter().map(|&place| row[place])).collect();
-    }
-    if element == Element::Real
-        && let Some(at) = values.iter().position(|value| value.is_infinite())
-    {
-        let (row, value) = (first + at / width + 1, schema.value_name(at % width));
-        refuse!("row {row}, {value}: it is infinite, or too large a number");
     }
     let mut place = 0;
     for column in schema.columns() {
@@ -155,29 +161,30 @@ fn conform(
         }
         place += column.width();
     }
-    Ok(values)
+    values
 }
 
 /// Arrays in memory, with the last axis running fastest, are read as those in files are.
 impl Rows {
     pub fn from_floats(shape: &[usize], values: Vec<f32>, schema: &Schema) -> Result<Self, String> {
-        in_memory(shape, values, schema, Element::Real).map_err(|problem| problem.0)
+        let rows = Self::from_any_floats(shape, values, schema)?;
+        check_finite(rows.values(), schema, 0).map_err(|problem| problem.0)?;
+        Ok(rows)
+    }
+
+    /// Leaves infinities for a model to refuse, row by row.
+    pub fn from_any_floats(
+        shape: &[usize],
+        values: Vec<f32>,
+        schema: &Schema,
+    ) -> Result<Self, String> {
+        let layout = Layout::new(shape, false, schema).map_err(|problem| problem.0)?;
+        Ok(Self::new(schema.width(), conform(values, &layout, schema)))
     }
 
     pub fn from_bytes(shape: &[usize], values: &[u8], schema: &Schema) -> Result<Self, String> {
-        let values = values.iter().copied().map(f32::from).collect();
-        in_memory(shape, values, schema, Element::BYTE).map_err(|problem| problem.0)
+        Self::from_any_floats(shape, values.iter().copied().map(f32::from).collect(), schema)
     }
-}
-
-fn in_memory(
-    shape: &[usize],
-    values: Vec<f32>,
-    schema: &Schema,
-    element: Element,
-) -> Checked<Rows> {
-    let layout = Layout::new(shape, false, schema)?;
-    Ok(Rows::new(schema.width(), conform(values, &layout, schema, element, 0)?))
 }
 
 impl Source for Arrays {
@@ -189,7 +196,7 @@ impl Source for Arrays {
         let (values, labels) = (self.values(rows)?, self.labels(rows, classes)?);
         let names = (self.rows_read as u64 + 1..).take(rows).map(RowName::Number).collect();
         self.rows_read += rows;
-        Ok(Filling { values, names, labels, ids: Vec::new() })
+        Ok(Filling { values, names, labels, ..Filling::default() })
     }
 
     fn element(&self) -> Element {

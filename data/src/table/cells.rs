@@ -21,6 +21,10 @@ impl Cells {
         self.column.categories.is_empty()
     }
 
+    pub fn width(&self) -> usize {
+        self.column.width()
+    }
+
     pub fn push(&self, cell: &str, numbers: &mut Numbers, values: &mut Vec<f32>) -> Checked<()> {
         let Column { categories, missing_codes, .. } = &self.column;
         let mut number = || {
@@ -46,15 +50,18 @@ impl Cells {
 }
 
 impl Column {
-    /// The values of texts in memory, read as a file's cells are. Each comes with its row's number.
-    pub fn read(&self, texts: &[(u64, String)]) -> Result<Vec<f32>, String> {
-        let (cells, mut numbers, mut values) =
-            (Cells::new(self.clone()), Numbers::new(b','), vec![]);
-        numbers.learn(texts.iter().map(|(_, text)| &**text));
-        for (row, text) in texts {
-            let pushed = cells.push(text, &mut numbers, &mut values);
-            pushed.map_err(|problem| problem.at(format_args!("row {row}")).0)?;
+    /// The values of texts in memory, read as a file's cells are. Those of a text that cannot be read
+    /// are infinite, and its place is listed with the cause.
+    pub fn read(&self, texts: &[String]) -> (Vec<f32>, Vec<(usize, String)>) {
+        let (cells, mut numbers) = (Cells::new(self.clone()), Numbers::new(b','));
+        let (mut values, mut unreadable) = (Vec::new(), Vec::new());
+        numbers.learn(texts.iter().map(String::as_str));
+        for (place, text) in texts.iter().enumerate() {
+            if let Err(problem) = cells.push(text, &mut numbers, &mut values) {
+                values.resize((place + 1) * self.width(), f32::INFINITY);
+                unreadable.push((place, problem.0));
+            }
         }
-        Ok(values)
+        (values, unreadable)
     }
 }

@@ -18,6 +18,8 @@ pub(super) struct Header {
     pub matches: usize,
     /// One past the last column that has a name.
     pub named_width: usize,
+    /// Whether the wanted names were found where the table's rows have already begun.
+    pub is_among_rows: bool,
 }
 
 fn filled(record: &StringRecord) -> usize {
@@ -38,12 +40,19 @@ impl Header {
             let unnamed_index = record.len() > 1 && record[0].trim().is_empty();
             (matches, filled(record) > 0 && filled(record) + usize::from(unnamed_index) >= fullest)
         };
-        let ranked = records.iter().map(rank).enumerate();
-        let (position, (matches, _)) = ranked.rev().max_by_key(|(_, rank)| *rank)?;
+        let ranks: Vec<_> = records.iter().map(rank).collect();
+        let (position, &(matches, _)) = ranks.iter().enumerate().rev().max_by_key(|it| it.1)?;
+        let first_full = ranks.iter().position(|&(_, is_full)| is_full)?;
+        let is_data = |record: &StringRecord| {
+            let is_number = |cell: &str| !cell.is_empty() && is_value(cell);
+            2 * filled(record) >= fullest && record.iter().map(str::trim).any(is_number)
+        };
+        let first_data = records.iter().position(is_data).unwrap_or(first_full);
+        let is_among_rows = position != first_full && position >= first_data;
         let mut names = records[position].clone();
         names.trim();
         let named_width = names.len() - names.iter().rev().take_while(|n| n.is_empty()).count();
-        Some(Self { names, position, matches, named_width })
+        Some(Self { names, position, matches, named_width, is_among_rows })
     }
 
     /// Refuses a row of values that stands where the header should.

@@ -18,7 +18,7 @@ use crate::error::{Checked, Problem, refuse};
 use crate::inert::quoted;
 use crate::labels::Classes;
 use crate::reader::{Filling, Source};
-use crate::{Column, Description, Element, Request, RowName, Schema};
+use crate::{Column, Description, Element, Refusal, Request, RowName, Schema};
 
 const SUMMARIES: [&str; 6] = ["total", "totals", "grand total", "sum", "mean", "average"];
 
@@ -59,6 +59,7 @@ pub(crate) struct Table {
     is_used: Vec<bool>,
     numbers: Numbers,
     rows_read: u64,
+    spares_bad_rows: bool,
     /// Whether the first column is neither a feature nor the label.
     may_name_rows: bool,
     /// The first row that is named like a summary.
@@ -75,6 +76,10 @@ impl Table {
         let wanted: Vec<_> = names.chain(label).chain(request.id).collect();
         let (header, records) = open(path, format, &wanted)?;
         let mut places = header.places(&wanted)?;
+        // A server could name its columns after a patient's cells, and count the rows below them.
+        if request.spares_bad_rows && header.is_among_rows {
+            refuse!("the model's columns are named below rows of data; remove those rows");
+        }
         let id = request.id.and_then(|_| places.pop());
         let label = label.and_then(|_| places.pop());
         let columns = match request.schema {
@@ -110,6 +115,7 @@ impl Table {
             is_used: is_taken,
             numbers,
             rows_read: 0,
+            spares_bad_rows: request.spares_bad_rows,
             may_name_rows,
             summary: None,
         })
@@ -133,10 +139,24 @@ impl Table {
         let locate = |problem: Problem, place| {
             problem.at(format_args!("row {row}, column {}", quoted(self.header.name(place))))
         };
+        let (start, mut refusal) = (batch.values.len(), None);
+        let mut end = start;
         for feature in &self.features {
+            end += feature.cells.width();
             let pushed = cell(feature.place)
                 .and_then(|cell| feature.cells.push(cell, &mut self.numbers, &mut batch.values));
-            pushed.map_err(|problem| locate(problem, feature.place))?;
+            if let Err(problem) = pushed {
+                refusal.get_or_insert_with(|| locate(problem, feature.place));
+                batch.values.resize(end, 0.0);
+            }
+        }
+        match refusal {
+            Some(Problem(message)) if self.spares_bad_rows => {
+                batch.values[start..].fill(f32::INFINITY);
+                batch.refusals.push(Refusal { row: row as usize, message });
+            }
+            Some(problem) => return Err(problem),
+            None => {}
         }
         if let Some(place) = self.label {
             let class =

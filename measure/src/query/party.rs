@@ -113,7 +113,8 @@ impl State {
             Order::Prepare => reply(channel, self.spend(|client| Ok(client.prepare(1)?))?.0),
             Order::Predict { codes } => {
                 let outcome = self.spend(|client| {
-                    let rows = client.predict_encoded(&codes)?.into_iter();
+                    let replies = client.ask(&codes)?;
+                    let rows = replies.read(client.card());
                     Ok(rows.map(|row| Some(client.card().cells(&row?.answers))).collect::<Vec<_>>())
                 });
                 reply(channel, outcome?);

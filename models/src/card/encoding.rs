@@ -33,6 +33,14 @@ pub enum EncodeError {
     OutOfRange { row: usize, place: String, value: f32, range: Range },
 }
 
+/// Rows as they enter the circuit.
+pub struct Encoded {
+    /// Row after row. A refused row's are all 0: it travels as a dummy.
+    pub codes: Vec<u32>,
+    /// For each row, why the card refuses it, if it does.
+    pub refusals: Vec<Option<EncodeError>>,
+}
+
 impl Range {
     pub const BYTE: Self = Self { low: 0.0, high: 255.0 };
 
@@ -83,10 +91,16 @@ impl Card {
         Encoder { schema: &self.schema, levels, fill_ins: &self.fill_ins }
     }
 
-    /// The codes of `rows`, row after row. `rows_before` came earlier in the same file, and count
-    /// only towards the row numbers in errors.
+    /// The codes of `rows`, row after row, or the first refusal. `rows_before` came earlier in the
+    /// same file, and count only towards the row numbers in errors.
     pub fn encode(&self, rows: &Rows, rows_before: usize) -> Result<Vec<u32>, EncodeError> {
-        self.encode_values(self.values_of(rows)?, rows_before)
+        let Encoded { codes, refusals } = self.encode_each(rows, rows_before)?;
+        refusals.into_iter().flatten().next().map_or(Ok(codes), Err)
+    }
+
+    /// The same with a dummy for each row that is refused, so that a server need not learn which.
+    pub fn encode_each(&self, rows: &Rows, rows_before: usize) -> Result<Encoded, EncodeError> {
+        Ok(self.encode_values(self.values_of(rows)?, rows_before))
     }
 
     pub(crate) fn values_of<'a>(&self, rows: &'a Rows) -> Result<&'a [f32], EncodeError> {
@@ -97,59 +111,51 @@ impl Card {
         Ok(rows.values())
     }
 
-    /// Like [`Self::encode`], for whole rows of the model's width.
-    pub(crate) fn encode_values(
-        &self,
-        values: &[f32],
-        rows_before: usize,
-    ) -> Result<Vec<u32>, EncodeError> {
-        match &self.encoding {
+    /// Like [`Self::encode_each`], for whole rows of the model's width.
+    pub(crate) fn encode_values(&self, values: &[f32], rows_before: usize) -> Encoded {
+        let (width, bits) = (self.schema.width(), self.plan.input.bits);
+        let (mut codes, ranges) = match &self.encoding {
             Encoding::Uniform(ranges) => {
                 let mut codes = Vec::with_capacity(values.len());
-                self.accept(values, rows_before, ranges.iter().copied(), |value, range| {
-                    codes.push(range.code(value, self.plan.input.bits));
-                })?;
-                Ok(codes)
+                for row in values.chunks_exact(width) {
+                    let places = self.filled(row).zip(ranges.iter().cycle());
+                    codes.extend(places.map(|(value, range)| range.code(value, bits)));
+                }
+                (codes, ranges.clone())
             }
             Encoding::Levels(levels) => {
-                // Checking against one range, with no branch, vectorises.
-                let is_plainly_within = matches!(&levels[..], [Levels { range, .. }]
-                    if values.iter().fold(true, |all, &value| all & range.contains(value)));
-                if !is_plainly_within {
-                    let ranges = levels.iter().map(|levels| levels.range);
-                    self.accept(values, rows_before, ranges, |_, _| {})?;
-                }
-                Ok(self.encoder(levels).codes(values))
+                (self.encoder(levels).codes(values), levels.iter().map(|it| it.range).collect())
             }
-        }
+        };
+        let rows = values.chunks_exact(width).zip(codes.chunks_exact_mut(self.plan.input.values));
+        let refuse = |(number, (row, codes)): (usize, (&[f32], &mut [u32]))| {
+            self.refusal(number, row, &ranges).inspect(|_| codes.fill(0))
+        };
+        let refusals = (rows_before + 1..).zip(rows).map(refuse).collect();
+        Encoded { codes, refusals }
     }
 
-    /// Hands each value to `take`, filled in and checked against its range.
-    fn accept(
-        &self,
-        values: &[f32],
-        rows_before: usize,
-        ranges: impl Iterator<Item = Range> + Clone,
-        mut take: impl FnMut(f32, Range),
-    ) -> Result<(), EncodeError> {
-        for (row, values) in (rows_before + 1..).zip(values.chunks_exact(self.schema.width())) {
-            for (index, (&value, range)) in values.iter().zip(ranges.clone().cycle()).enumerate() {
-                let value = self.filled(value, row, index)?;
-                if !range.contains(value) {
-                    let place = self.schema.value_name(index);
-                    return Err(EncodeError::OutOfRange { row, place, value, range });
-                }
-                take(value, range);
-            }
-        }
-        Ok(())
+    /// A gap that has no fill-in stays NaN.
+    fn filled(&self, row: &[f32]) -> impl Iterator<Item = f32> {
+        row.iter().enumerate().map(|(place, &value)| match self.fill_ins.get(place) {
+            Some(&Some(fill_in)) if value.is_nan() => fill_in,
+            _ => value,
+        })
     }
 
-    fn filled(&self, value: f32, row: usize, index: usize) -> Result<f32, EncodeError> {
-        if !value.is_nan() {
-            return Ok(value);
+    /// The first thing that is wrong with a row.
+    fn refusal(&self, number: usize, row: &[f32], ranges: &[Range]) -> Option<EncodeError> {
+        // Checking against one range, with no branch, vectorises.
+        if matches!(ranges, [range] if row.iter().fold(true, |all, &it| all & range.contains(it))) {
+            return None;
         }
-        let fill_in = self.fill_ins.get(index).copied().flatten();
-        fill_in.ok_or_else(|| EncodeError::Missing { row, place: self.schema.value_name(index) })
+        let mut places = self.filled(row).zip(ranges.iter().cycle()).enumerate();
+        let (place, (value, &range)) =
+            places.find(|(_, (value, range))| !range.contains(*value))?;
+        let place = self.schema.value_name(place);
+        Some(match value.is_nan() {
+            true => EncodeError::Missing { row: number, place },
+            false => EncodeError::OutOfRange { row: number, place, value, range },
+        })
     }
 }

@@ -2,6 +2,7 @@
 
 mod encoding;
 mod head;
+mod names;
 
 use std::fmt;
 
@@ -9,9 +10,10 @@ use ring::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize};
 use tacita_data::Schema;
 
-pub use encoding::{EncodeError, Encoding, Range};
+pub use encoding::{EncodeError, Encoded, Encoding, Range};
 pub(crate) use head::first_largest;
 pub use head::{Answer, Head, Readout, Scale};
+pub use names::check_names;
 
 use crate::integer::{Invalid, Plan};
 

@@ -1,6 +1,7 @@
 //! The data owner's side. All that it ever sends is oblivious-transfer requests of fixed sizes.
 
 use std::io;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use subtle::{Choice, ConstantTimeEq};
@@ -16,11 +17,16 @@ use crate::ot::{self, Choices};
 use crate::primitives::{Backend, Block};
 use crate::{Error, Result};
 
-/// For each row, the revealed numbers, or `None` if they did not open.
+/// What a query reveals, in a shape that depends on no row.
 ///
 /// Whether a row opens can depend on the row if the server cheats, so a caller must not let the
-/// server see any difference: no early stop, and no retry.
-pub type Outputs = Vec<Option<Vec<u32>>>;
+/// server see any difference: no early stop, no retry, and no branch while the server is watching.
+pub struct Outputs {
+    /// Row after row. A row that did not open is noise.
+    pub numbers: Zeroizing<Vec<u32>>,
+    /// For each row, whether its seal was the right one.
+    pub opened: Vec<Choice>,
+}
 
 /// One connection's state. After an error, the two ends are out of step.
 pub struct ClientSession {
@@ -28,6 +34,8 @@ pub struct ClientSession {
     binding: [u8; 32],
     circuits: u64,
     backend: Backend,
+    /// Shared by prepared circuits, since a plan can be far larger than they are.
+    plan: Option<Arc<Plan>>,
 }
 
 /// A circuit fetched ahead, good for one query of exactly its number of rows.
@@ -35,7 +43,7 @@ pub struct ClientPrepared {
     binding: [u8; 32],
     material: Bytes,
     circuit: Circuit,
-    plan: Plan,
+    plan: Arc<Plan>,
     engine: Engine,
     rows: usize,
 }
@@ -60,7 +68,7 @@ impl ClientSession {
 
     pub fn open_with(channel: &mut Channel, binding: &[u8; 32], backend: Backend) -> Result<Self> {
         let transfers = ot::Receiver::open(channel, binding, backend)?;
-        Ok(Self { transfers, binding: *binding, circuits: 0, backend })
+        Ok(Self { transfers, binding: *binding, circuits: 0, backend, plan: None })
     }
 
     /// Predicts the encoded rows in `codes` as one batch. `plan` must have been validated.
@@ -89,11 +97,12 @@ impl ClientSession {
         channel.read(&mut material);
         channel.check()?;
         let circuit = self.next_circuit();
+        self.plan.take_if(|shared| **shared != *plan);
         Ok(ClientPrepared {
             binding: self.binding,
             material: material.into(),
             circuit,
-            plan: plan.clone(),
+            plan: self.plan.get_or_insert_with(|| Arc::new(plan.clone())).clone(),
             engine,
             rows,
         })
@@ -130,20 +139,6 @@ impl Circuit {
         query: Query,
         codes: &[u32],
     ) -> Result<Outputs> {
-        let (numbers, opened) = self.unseal(channel, inputs, query, codes)?;
-        // A row that did not open is noise. It is copied all the same, and only then marked.
-        let rows = numbers.chunks(query.plan.outputs()).zip(opened);
-        Ok(rows.map(|(row, opened)| bool::from(opened).then_some(row.to_vec())).collect())
-    }
-
-    /// Every row's numbers, and whether each row's seal was the right one.
-    pub fn unseal(
-        self,
-        channel: &mut Channel,
-        inputs: &mut impl Inputs,
-        query: Query,
-        codes: &[u32],
-    ) -> Result<(Zeroizing<Vec<u32>>, Vec<Choice>)> {
         let (plan, any_bits) = (query.plan, codes.iter().fold(0, |any, code| any | code));
         if codes.len() != query.rows * plan.input.values || any_bits > largest_code(plan.input.bits)
         {
@@ -169,7 +164,7 @@ impl Circuit {
                     (*number ^ u32::from_le_bytes(channel.read_array()?)) & largest_code(bits);
             }
         }
-        Ok((numbers, opened))
+        Ok(Outputs { numbers, opened })
     }
 }
 

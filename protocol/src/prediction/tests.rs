@@ -57,13 +57,13 @@ impl Pair {
         (served, asked, self.client.1.traffic() - before)
     }
 
-    fn query(&mut self, served: &Served, codes: &[u32]) -> (Outputs, Traffic) {
+    fn query(&mut self, served: &Served, codes: &[u32]) -> (Opened, Traffic) {
         let rows = codes.len() / plan(served).input.values;
         let ((), outputs, traffic) = self.run(
             |session, channel| session.answer(channel, served, rows),
             |session, channel| session.query(channel, plan(served), served.engine(), codes),
         );
-        (outputs, traffic)
+        (opened(outputs), traffic)
     }
 
     /// A query in which the client changes its input number `input` by `change`.
@@ -73,7 +73,7 @@ impl Pair {
         codes: &[u32],
         input: usize,
         change: impl FnMut(&mut [u32], usize),
-    ) -> Outputs {
+    ) -> Opened {
         let rows = codes.len() / plan(served).input.values;
         let client = |session: &mut ClientSession, channel: &mut Channel| {
             let circuit = session.next_circuit();
@@ -85,8 +85,16 @@ impl Pair {
                 codes,
             )
         };
-        self.run(|session, channel| session.answer(channel, served, rows), client).1
+        opened(self.run(|session, channel| session.answer(channel, served, rows), client).1)
     }
+}
+
+/// Each row's numbers, unless they did not open.
+type Opened = Vec<Option<Vec<u32>>>;
+
+fn opened(Outputs { numbers, opened }: Outputs) -> Opened {
+    let rows = numbers.chunks(numbers.len() / opened.len()).zip(opened);
+    rows.map(|(row, opened)| bool::from(opened).then(|| row.to_vec())).collect()
 }
 
 struct Deviating<'a, I, F> {
@@ -126,7 +134,7 @@ fn layers(plan: &Plan) -> usize {
     plan.stages.iter().filter(|stage| matches!(stage, Stage::Linear(_))).count()
 }
 
-fn plain(served: &Served, codes: &[u32]) -> Outputs {
+fn plain(served: &Served, codes: &[u32]) -> Opened {
     let numbers = integer::evaluate(plan(served), served.model().parameters(), codes);
     numbers.chunks(plan(served).outputs()).map(|row| Some(row.to_vec())).collect()
 }
@@ -181,7 +189,7 @@ fn prepared_circuits_are_answered_in_any_order() {
             |session, channel| session.answer_prepared(channel, kept),
             |session, channel| session.query_prepared(channel, material, &codes),
         );
-        assert_eq!(outputs, plain(&served, &codes));
+        assert_eq!(opened(outputs), plain(&served, &codes));
         assert_eq!(traffic.bytes(), batch_cost(plan(&served), served.engine(), 3).online_bytes());
     }
 }
@@ -246,7 +254,7 @@ fn a_shifted_share_in_any_layer_seals_that_row_alone() {
         // Input 0 is the rows, and the last is the share of the check.
         for input in (1..=layers(plan(&served)) + 1).filter(|_| layers(plan(&served)) > 0) {
             for (shift, opens) in shifts {
-                let expected: Outputs = honest
+                let expected: Opened = honest
                     .iter()
                     .zip(opens)
                     .map(|(row, opens)| row.clone().filter(|_| opens))
@@ -319,14 +327,14 @@ fn a_cheat_that_ignores_the_tag_reads_noise() {
             shares.iter_mut().for_each(|share| *share = share.wrapping_add(1))
         };
         let mut inputs = Deviating { honest: &mut session.transfers, calls: 0, input: 1, change };
-        circuit.unseal(
+        circuit.evaluate(
             channel,
             &mut inputs,
             Query::new(plan(&served), Engine::Hybrid, rows)?,
             &codes,
         )
     };
-    let (numbers, _) =
+    let Outputs { numbers, .. } =
         pair.run(|session, channel| session.answer(channel, &served, rows), client).1;
     let answers: HashSet<_> = numbers.chunks(plan(&served).outputs()).collect();
     assert!(answers.len() > 1);
@@ -381,5 +389,5 @@ fn a_shifted_share_opens_nothing_in_a_prepared_query_either() {
         material.evaluate(&mut inputs, &codes)
     };
     let outputs = pair.run(|session, channel| session.answer_prepared(channel, kept), client).1;
-    assert_eq!(outputs, [None, plain(&served, &codes).remove(1)]);
+    assert_eq!(opened(outputs), [None, plain(&served, &codes).remove(1)]);
 }

@@ -8,6 +8,7 @@ use std::{
 };
 
 use quinn::{ConnectionError, Side};
+use tokio::sync::watch;
 
 use super::{
     Connection, Error, Identity, PublicKey, Service, Stream,
@@ -32,6 +33,8 @@ pub struct Dialer {
     credentials: Arc<Credentials>,
     server_keys: Arc<BTreeSet<PublicKey>>,
     silence: Duration,
+    /// Shared by all copies.
+    is_abandoned: watch::Sender<bool>,
 }
 
 impl Dialer {
@@ -45,6 +48,7 @@ impl Dialer {
             credentials: Arc::new(Credentials::new(identity, service)),
             server_keys: Arc::new(server_keys.into_iter().collect()),
             silence: tuning::IDLE_TIMEOUT,
+            is_abandoned: watch::Sender::new(false),
         }
     }
 
@@ -52,6 +56,12 @@ impl Dialer {
     /// a packet. It must leave room for several keep-alives.
     pub fn giving_up_after(self, silence: Duration) -> Self {
         Self { silence, ..self }
+    }
+
+    /// Ends the handshakes of this dialer and its copies, for good. One that went on would show a
+    /// stalling server how much longer the process lives.
+    pub fn abandon(&self) {
+        self.is_abandoned.send_replace(true);
     }
 
     /// TLS 1.3 lets a client speak before the server has checked its key, so a refusal of that key
@@ -85,7 +95,11 @@ impl Dialer {
         };
         let connecting = connecting.map_err(|error| Error::Failed(error.to_string()))?;
         let handshake = async {
-            let quic = connecting.await?;
+            let mut abandonment = self.is_abandoned.subscribe();
+            let quic = tokio::select! {
+                quic = connecting => quic?,
+                _ = abandonment.wait_for(|&it| it) => return Err(ConnectionError::LocallyClosed),
+            };
             Ok((quic.open_bi().await?, quic))
         };
         let our_key = self.credentials.public;

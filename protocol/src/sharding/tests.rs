@@ -85,10 +85,10 @@ fn ask(front: &Front, shards: &[Shard], fates: &[Fate], codes: &[u32]) -> Outcom
         let mut session = ClientSession::open(&mut far, &binding).unwrap();
         let before = far.traffic();
         let outputs = session.query(&mut far, plan, Engine::Hybrid, codes).unwrap();
-        let cost = batch_cost(plan, Engine::Hybrid, outputs.len());
+        let cost = batch_cost(plan, Engine::Hybrid, outputs.opened.len());
         assert_eq!((far.traffic() - before).bytes(), cost.bytes());
         let (is_void, sent) = serving.join().unwrap();
-        Outcome { numbers: outputs.into_iter().flatten().flatten().collect(), is_void, sent }
+        Outcome { numbers: outputs.numbers.to_vec(), is_void, sent }
     })
 }
 

@@ -9,6 +9,7 @@ use std::{
 use tacita_models::{
     Card, Kind, Model, Stored,
     card::Version,
+    integer::Invalid,
     wisard::{Front, Shard},
 };
 use tacita_protocol::prediction::{Engine, Served};
@@ -37,6 +38,8 @@ pub enum Unfit {
     NoShards,
     #[error("the shards do not all have its new version yet")]
     TooEarly,
+    #[error("no client would accept it: {0}")]
+    Names(Invalid),
 }
 
 pub(super) enum Content {
@@ -120,6 +123,7 @@ impl Catalogue {
         if self.has_shards != (stored.kind() == Kind::Shard) {
             return Err(Unfit::OtherRole(stored.kind()));
         }
+        stored.card().check_names().map_err(Unfit::Names)?;
         Ok(Arc::new(match stored {
             Stored::Whole(model) => Content::Whole(Served::new(Arc::new(model), self.engine)),
             Stored::Front(front) => {

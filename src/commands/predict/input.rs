@@ -1,105 +1,130 @@
-//! The rows to predict: all checked before the first is used, in bounded memory.
+//! The rows to predict: all read and encoded before the first is used.
 
+use serde::{Deserialize, Serialize};
 use tacita_data::{Batch, Reader, Request, RowName, inert::quoted};
-use tacita_models::{Card, card::EncodeError};
+use tacita_models::{Card, card::Encoded};
+use zeroize::Zeroizing;
 
-use super::Args;
+use super::{Args, spool::Spool};
 use crate::error::{Error, Result};
-
-/// Rows up to this size are kept from the check. A larger file is read a second time.
-const KEPT_BYTES: usize = 32 << 20;
 
 /// What is read at a time, at most, however wide the rows are.
 const BATCH_VALUES: usize = 1 << 22;
 
-/// What is printed beside the answers to some consecutive rows.
-pub struct Captions {
-    pub names: Vec<RowName>,
-    pub ids: Vec<String>,
+/// What is printed beside a row's answers, or in their place.
+#[derive(Serialize, Deserialize)]
+pub struct Caption {
+    pub name: String,
+    pub id: Option<String>,
+    /// Why the row travels as a dummy, if it does.
+    pub refusal: Option<String>,
 }
 
-/// Those rows, with their codes for the model.
-pub type Encoded = (Captions, Vec<u32>);
-
-fn bytes((Captions { names, ids }, codes): &Encoded) -> usize {
-    let ids: usize = ids.iter().map(|id| size_of::<String>() + id.len()).sum();
-    size_of::<Encoded>() + size_of_val(&codes[..]) + size_of_val(&names[..]) + ids
-}
-
-/// A file whose rows all fit the model.
-pub struct Input<'a> {
-    source: Source<'a>,
-    rows: usize,
-    kept: Option<Vec<Encoded>>,
-}
-
-impl<'a> Input<'a> {
-    pub fn check(args: &'a Args, card: &'a Card, batch_rows: usize) -> Result<Self> {
-        let batch_rows = batch_rows.min(BATCH_VALUES / card.schema.width()).max(1);
-        let source = Source { args, card, batch_rows };
-        let (mut rows, mut held, mut kept) = (0, 0, Some(Vec::new()));
-        for batch in source.read(None)? {
-            let batch = batch?;
-            (rows, held) = (rows + batch.0.names.len(), held + bytes(&batch));
-            match &mut kept {
-                Some(kept) if held <= KEPT_BYTES => kept.push(batch),
-                _ => kept = None,
-            }
-        }
-        Ok(Self { source, rows, kept })
-    }
-
-    pub fn rows(&self) -> usize {
-        self.rows
-    }
-
-    pub fn batches(self) -> Result<Box<dyn Iterator<Item = Result<Encoded>> + 'a>> {
-        Ok(match self.kept {
-            Some(kept) => Box::new(kept.into_iter().map(Ok)),
-            None => Box::new(self.source.read(Some(self.rows))?),
-        })
-    }
-}
-
-#[derive(Clone, Copy)]
-struct Source<'a> {
+/// A file's rows, one batch after another.
+pub struct Source<'a> {
     args: &'a Args,
     card: &'a Card,
+    reader: Reader,
     batch_rows: usize,
+    /// How many have been read.
+    pub rows: usize,
 }
 
 impl<'a> Source<'a> {
-    /// A second reading is given the rows that the first one found.
-    fn read(self, expected: Option<usize>) -> Result<impl Iterator<Item = Result<Encoded>> + 'a> {
-        let request = Request::new(&self.card.schema).with_id(self.args.id.as_deref());
-        let mut reader = Reader::open(&self.args.data, request).map_err(Error::input)?;
-        let (mut done, limit) = (0, self.args.limit.map_or(usize::MAX, |limit| limit.get()));
-        let mut next = move || {
-            let batch = match self.batch_rows.min(limit - done) {
-                0 => None,
-                rows => reader.next_batch(rows).map_err(Error::input)?,
-            };
-            let Some(batch) = batch else {
-                return match expected.is_none_or(|rows| rows == done) {
-                    true => Ok(None),
-                    false => Err(Error::in_file(&self.args.data, "it changed while it was read")),
-                };
-            };
-            let codes = self.card.encode(&batch.rows, done);
-            let codes = codes.map_err(|error| self.explain(&error, &batch, done))?;
-            done += batch.len();
-            Ok(Some((Captions { names: batch.names, ids: batch.ids }, codes)))
-        };
-        Ok(std::iter::from_fn(move || next().transpose()))
+    pub fn open(args: &'a Args, card: &'a Card, batch_rows: usize) -> Result<Self> {
+        let request = Request::new(&card.schema).with_id(args.id.as_deref()).sparing_bad_rows();
+        let reader = Reader::open(&args.data, request).map_err(Error::input)?;
+        let batch_rows = batch_rows.min(BATCH_VALUES / card.schema.width()).max(1);
+        Ok(Self { args, card, reader, batch_rows, rows: 0 })
     }
 
-    /// An image is better known by its name than by its row.
-    fn explain(&self, error: &EncodeError, batch: &Batch, rows_before: usize) -> Error {
-        if let EncodeError::Missing { row, .. } | EncodeError::OutOfRange { row, .. } = error
-            && let RowName::File(name) = &batch.names[row - 1 - rows_before]
-        {
-            return Error::in_file(&self.args.data, format!("{}: {error}", quoted(name)));
-        }
-        Error::in_file(&self.args.data, error)
+    /// The next rows' captions and codes.
+    pub fn next(&mut self) -> Result<Option<(Vec<Caption>, Zeroizing<Vec<u32>>)>> {
+        let limit = self.args.limit.map_or(usize::MAX, |limit| limit.get());
+        let batch = match self.batch_rows.min(limit - self.rows) {
+            0 => None,
+            rows => self.reader.next_batch(rows).map_err(Error::input)?,
+        };
+        let Some(Batch { rows, names, ids, refusals: unreadable, .. }) = batch else {
+            return Ok(None);
+        };
+        let encoded = self.card.encode_each(&rows, self.rows);
+        let Encoded { codes, refusals } =
+            encoded.map_err(|why| Error::in_file(&self.args.data, why))?;
+        let (mut ids, mut unreadable) = (ids.into_iter(), unreadable.into_iter().peekable());
+        let caption = |(name, refusal): (RowName, Option<_>)| {
+            self.rows += 1;
+            let unread = unreadable.next_if(|it| it.row == self.rows).map(|it| it.message);
+            let refusal = unread.or_else(|| refusal.as_ref().map(ToString::to_string));
+            // An image is better known by its name than by its row.
+            let refusal = refusal.map(|why| match &name {
+                RowName::File(name) => format!("{}: {why}", quoted(name)),
+                RowName::Number(_) => why,
+            });
+            Caption { name: name.to_string(), id: ids.next(), refusal }
+        };
+        Ok(Some((names.into_iter().zip(refusals).map(caption).collect(), codes.into())))
     }
 }
+
+/// A whole file, set aside. Captions are kept apart from codes, since their lengths differ by row.
+pub struct Input {
+    pub rows: usize,
+    /// The reasons for the first few rows that are refused.
+    pub first_refusals: Vec<String>,
+    pub refused: usize,
+    captions: Spool,
+    codes: Spool,
+    code_bytes: usize,
+}
+
+impl Input {
+    /// More would bury whatever else is said.
+    pub const NAMED_REFUSALS: usize = 20;
+
+    pub fn new(card: &Card) -> Self {
+        let code_bytes = card.plan.input.bits.div_ceil(8) as usize;
+        let (captions, codes) = (Spool::new(), Spool::new());
+        Self { rows: 0, first_refusals: Vec::new(), refused: 0, captions, codes, code_bytes }
+    }
+
+    pub fn read(&mut self, mut source: Source) -> Result {
+        while let Some((captions, codes)) = source.next()? {
+            for refusal in captions.iter().filter_map(|caption| caption.refusal.as_ref()) {
+                self.refused += 1;
+                if self.refused <= Self::NAMED_REFUSALS {
+                    self.first_refusals.push(refusal.clone());
+                }
+            }
+            self.rows = source.rows;
+            self.captions.push(&postcard::to_stdvec(&captions).expect("captions serialise"))?;
+            // A plane for each byte that the codes have.
+            let plane = |byte| codes.iter().map(move |code| (code >> (8 * byte)) as u8);
+            let mut planes = Zeroizing::new(Vec::with_capacity(self.code_bytes * codes.len()));
+            (0..self.code_bytes).for_each(|byte| planes.extend(plane(byte)));
+            self.codes.push(&planes)?;
+        }
+        Ok(())
+    }
+
+    /// Each batch's codes, and each batch's captions.
+    pub fn into_batches(self) -> Result<(impl Batches<u32>, impl Batches<Caption>)> {
+        let codes = self.codes.into_records()?.map(move |planes| {
+            let planes = planes?;
+            let mut codes = vec![0; planes.len() / self.code_bytes];
+            for plane in planes.chunks_exact(codes.len()).rev() {
+                codes
+                    .iter_mut()
+                    .zip(plane)
+                    .for_each(|(code, &byte)| *code = *code << 8 | u32::from(byte));
+            }
+            Ok(codes)
+        });
+        let captions = self.captions.into_records()?;
+        Ok((codes, captions.map(|bytes| postcard::from_bytes(&bytes?).map_err(Error::failure))))
+    }
+}
+
+pub trait Batches<T>: Iterator<Item = Result<Vec<T>>> {}
+
+impl<T, I: Iterator<Item = Result<Vec<T>>>> Batches<T> for I {}

@@ -2,22 +2,27 @@
 
 mod input;
 mod printer;
+mod private;
+mod spool;
+mod table;
 
 use std::{num::NonZeroUsize, path::PathBuf};
 
-use tacita_client::prediction::{self, Options, Prediction, Replicas};
-use tacita_models::{Model, integer};
+use tacita_client::prediction::{self, DEFAULT_MEMORY, Options, Replicas, Replies};
+use tacita_data::inert::terminal;
+use tacita_models::{Card, Model, integer};
 
 use crate::{
     error::{Error, Result},
     keys,
-    output::{Destination, Output, note},
+    output::{Destination, Output, note, print},
     store::Place,
 };
-use input::Input;
+use input::{Input, Source};
 use printer::Printer;
+use table::Format;
 
-/// Rows between two writes of the output, when they are computed in the clear.
+/// Rows that are worked on at a time, when they stay on this machine.
 const LOCAL_BATCH: usize = 1024;
 
 #[derive(clap::Args)]
@@ -47,6 +52,13 @@ pub struct Args {
     /// Compute in the clear with this model file, with no server
     #[arg(long, value_name = "MODEL")]
     local: Option<PathBuf>,
+    /// Try the file against the model's card, name every row that it refuses, and ask nothing
+    #[arg(long, conflicts_with_all = ["output", "stats"])]
+    check: bool,
+    /// The most memory that a server's model may take, for each connection
+    #[arg(long, value_name = "MIB", default_value_t = (DEFAULT_MEMORY >> 20) as u32)]
+    #[arg(conflicts_with = "local")]
+    memory: u32,
     /// Only the first N rows
     #[arg(long, value_name = "N")]
     limit: Option<NonZeroUsize>,
@@ -59,78 +71,98 @@ pub struct Args {
     /// Write the time and bytes taken to this file, as JSON
     #[arg(long, value_name = "FILE", conflicts_with = "local")]
     stats: Option<Output>,
-    /// Write to this file, which appears only once it is whole
+    /// Write to this csv, tsv or xlsx file, which appears only once it is whole
     #[arg(short, long, value_name = "FILE")]
     output: Option<Output>,
 }
 
 pub fn run(args: Args) -> Result {
     let open = |file: &Option<Output>| file.as_ref().map(Destination::file).transpose();
-    let (output, stats) = (open(&args.output)?.unwrap_or_default(), open(&args.stats)?);
-    match (&args.local, &args.server_key, &args.key) {
-        (Some(model), ..) => locally(&args, &Place::open(model)?.load(Model::from_bytes)?, output),
-        (None, Some(server_key), Some(key)) => {
-            let (server_keys, identity) =
-                (keys::read_public(server_key)?, keys::read_identity(key)?);
-            // A mistyped path should not have to wait for the server.
-            args.data.metadata().map_err(|cause| Error::in_file(&args.data, cause))?;
-            let options = Options {
-                model: args.model.clone(),
-                connections: args.connections.into(),
-                allow_partial: args.allow_partial,
-            };
-            let servers = Replicas::connect(&args.server, server_keys, &identity, options)?;
-            privately(&args, servers, output, stats)
+    let output = (Format::of(args.output.as_ref())?, open(&args.output)?.unwrap_or_default());
+    let stats = open(&args.stats)?;
+    if let Some(model) = &args.local {
+        let model = Place::open(model)?.load(Model::from_bytes)?;
+        return if args.check {
+            check(&args, model.card())
+        } else {
+            locally(&args, &model, output)
+        };
+    }
+    let servers = connect(&args)?;
+    if !args.check {
+        return private::run(&args, servers, output, stats);
+    }
+    // The servers are gone before the file is opened.
+    let card = servers.card().clone();
+    drop(servers);
+    check(&args, &card)
+}
+
+fn connect(args: &Args) -> Result<Replicas> {
+    let (Some(server_key), Some(key)) = (&args.server_key, &args.key) else {
+        return Err(Error::input("give either --local, or --server with --server-key and --key"));
+    };
+    let (server_keys, identity) = (keys::read_public(server_key)?, keys::read_identity(key)?);
+    // A mistyped path should not have to wait for the server.
+    args.data.metadata().map_err(|cause| Error::in_file(&args.data, cause))?;
+    let options = Options {
+        model: args.model.clone(),
+        connections: args.connections.into(),
+        allow_partial: args.allow_partial,
+        memory: u64::from(args.memory) << 20,
+    };
+    Replicas::connect(&args.server, server_keys, &identity, options).map_err(|error| match error {
+        prediction::Error::SeveralModels { .. } => Error::input(format!("with --model, {error}")),
+        prediction::Error::TooLarge { .. } => {
+            Error::failure(format!("{error}; --memory raises it"))
         }
-        _ => Err(Error::input("give either --local, or --server with --server-key and --key")),
+        _ => error.into(),
+    })
+}
+
+fn check(args: &Args, card: &Card) -> Result {
+    let (mut source, mut refused) = (Source::open(args, card, LOCAL_BATCH)?, 0);
+    while let Some((captions, _)) = source.next()? {
+        for refusal in captions.into_iter().filter_map(|caption| caption.refusal) {
+            note(no_answer(args, &refusal));
+            refused += 1;
+        }
+    }
+    match refused {
+        0 => print(format_args!("all {} rows fit the model", source.rows)),
+        _ => Err(Error::input(format!("{refused} of {} rows would get no answer", source.rows))),
     }
 }
 
-fn locally(args: &Args, model: &Model, output: Destination) -> Result {
+fn locally(args: &Args, model: &Model, output: (Format, Destination)) -> Result {
     let card = model.card();
-    let input = Input::check(args, card, LOCAL_BATCH)?;
-    let mut printer = Printer::new(args, card, input.rows(), output);
-    for batch in input.batches()? {
-        let (captions, codes) = batch?;
-        let rows = integer::evaluate(&card.plan, model.parameters(), &codes)
-            .chunks_exact(card.plan.outputs())
-            .map(|row| card.decode(row).map(|answers| Some(Prediction { answers, share: 1.0 })))
-            .collect::<Result<Vec<_>, _>>();
-        printer.print(&captions, &rows.map_err(Error::input)?)?;
+    let (mut printer, mut input) = (Printer::new(args, card, output), Input::new(card));
+    input.read(Source::open(args, card, LOCAL_BATCH)?)?;
+    printer.check_size(input.rows)?;
+    refusal_notice(args, &input).into_iter().for_each(note);
+    let (codes, captions) = input.into_batches()?;
+    for (codes, captions) in codes.zip(captions) {
+        let outputs = integer::evaluate(&card.plan, model.parameters(), &codes?);
+        printer.print(captions?, &Replies::in_the_clear(card, &outputs))?;
     }
     printer.finish()
 }
 
-fn privately(
-    args: &Args,
-    mut servers: Replicas,
-    output: Destination,
-    stats: Option<Destination>,
-) -> Result {
-    if let Some(rows) = args.batch {
-        servers.set_batch_rows(rows.get());
+fn no_answer(args: &Args, why: &str) -> String {
+    format!("no answer: {}: {}", args.data.display(), terminal(why))
+}
+
+/// What the user is told before any row is used, if some are refused.
+fn refusal_notice(args: &Args, input: &Input) -> Option<String> {
+    let mut lines: Vec<_> = input.first_refusals.iter().map(|why| no_answer(args, why)).collect();
+    if let more @ 1.. = input.refused - lines.len() {
+        lines.push(format!("no answer for {more} more rows; --check names them all"));
     }
-    let card = servers.card().clone();
-    let input = Input::check(args, &card, servers.batch_rows())?;
-    servers.check_budget(input.rows())?;
-    let mut printer = Printer::new(args, &card, input.rows(), output);
-    servers.predict_each(input.batches()?, |captions, rows| printer.print(&captions, &rows))?;
-    printer.finish()?;
-    servers.troubles().iter().for_each(|line| note(format_args!("note: {line}")));
-    let Some(mut file) = stats else { return Ok(()) };
-    serde_json::to_writer_pretty(&mut file, servers.stats())
-        .map_err(|it| Error::output(it.into()))?;
-    file.finish()
+    (!lines.is_empty()).then(|| lines.join("\n"))
 }
 
 impl From<prediction::Error> for Error {
     fn from(error: prediction::Error) -> Self {
-        match error {
-            prediction::Error::SeveralModels { .. } => {
-                Self::input(format!("with --model, {error}"))
-            }
-            _ if error.is_bad_input() => Self::input(error),
-            _ => Self::failure(error),
-        }
+        if error.is_bad_input() { Self::input(error) } else { Self::failure(error) }
     }
 }

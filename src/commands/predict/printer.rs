@@ -1,13 +1,15 @@
-//! Answers as CSV, the same whether they were computed in private or in the clear.
+//! Answers as a table, the same whether they were computed in private or in the clear.
 
 use std::iter;
 
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use tacita_client::prediction::{self, Prediction};
-use tacita_data::inert::csv_cell;
+use tacita_client::prediction::{self, Prediction, Replies};
 use tacita_models::Card;
 
-use super::{Args, input::Captions};
+use super::{
+    Args,
+    input::Caption,
+    table::{Cell, Format, Table},
+};
 use crate::error::{Error, Result};
 use crate::output::Destination;
 
@@ -17,14 +19,15 @@ pub struct Printer<'a> {
     header: Option<Vec<String>>,
     answer_columns: usize,
     prints_shares: bool,
-    writer: csv::Writer<Destination>,
-    progress: ProgressBar,
+    format: Format,
+    table: Table,
     rows: usize,
     unopened: usize,
+    refused: usize,
 }
 
 impl<'a> Printer<'a> {
-    pub fn new(args: &Args, card: &'a Card, rows: usize, destination: Destination) -> Self {
+    pub fn new(args: &Args, card: &'a Card, (format, destination): (Format, Destination)) -> Self {
         let mut columns = card.columns();
         columns.extend(args.allow_partial.then(|| "share".into()));
         let captions = iter::once("row").chain(args.id.as_deref()).map(String::from);
@@ -33,27 +36,38 @@ impl<'a> Printer<'a> {
             answer_columns: columns.len(),
             header: Some(captions.chain(columns).collect()),
             prints_shares: args.allow_partial,
-            progress: if destination.is_terminal() { ProgressBar::hidden() } else { bar(rows) },
-            writer: csv::Writer::from_writer(destination),
-            rows,
+            format,
+            table: Table::new(format, destination),
+            rows: 0,
             unopened: 0,
+            refused: 0,
         }
     }
 
-    /// A row whose output did not open gets empty cells. Stopping would tell the server which.
-    pub fn print(&mut self, captions: &Captions, rows: &[Option<Prediction>]) -> Result {
+    pub fn check_size(&self, rows: usize) -> Result {
+        self.format.check_size(rows, self.header.as_ref().map_or(0, Vec::len))
+    }
+
+    /// A row that was refused, or whose output did not open, gets empty cells.
+    pub fn print(&mut self, captions: Vec<Caption>, replies: &Replies) -> Result {
         if let Some(header) = self.header.take() {
-            self.record(header)?;
+            self.table.push(header.into_iter().map(Cell::text))?;
         }
-        for (place, (name, row)) in captions.names.iter().zip(rows).enumerate() {
-            let mut cells = row.as_ref().map_or(Vec::new(), |row| self.cells(row));
-            cells.resize(self.answer_columns, String::new());
+        for (Caption { name, id, refusal }, row) in
+            captions.into_iter().zip(replies.read(self.card))
+        {
+            self.rows += 1;
             self.unopened += usize::from(row.is_none());
-            let id = captions.ids.get(place).cloned();
-            self.record(iter::once(name.to_string()).chain(id).chain(cells))?;
+            self.refused += usize::from(refusal.is_some());
+            let row = row.filter(|_| refusal.is_none());
+            let mut answers = row.map_or(Vec::new(), |row| self.cells(&row));
+            answers.resize(self.answer_columns, String::new());
+            let numbers = iter::once(name).chain(answers);
+            let mut cells = numbers.map(|text| Cell { is_number: is_plain_number(&text), text });
+            let name = cells.next();
+            self.table.push(name.into_iter().chain(id.map(Cell::text)).chain(cells))?;
         }
-        self.progress.inc(rows.len() as u64);
-        self.writer.flush().map_err(Error::output)
+        Ok(())
     }
 
     fn cells(&self, Prediction { answers, share }: &Prediction) -> Vec<String> {
@@ -63,28 +77,32 @@ impl<'a> Printer<'a> {
         cells
     }
 
-    fn record(&mut self, cells: impl IntoIterator<Item = String>) -> Result {
-        let cells = cells.into_iter().map(|cell| csv_cell(&cell).into_owned());
-        self.writer.write_record(cells).map_err(|error| match error.into_kind() {
-            csv::ErrorKind::Io(cause) => Error::output(cause),
-            other => Error::failure(format!("cannot write the output: {other:?}")),
-        })
+    /// Fails if a row that was printed did not open. That outweighs any other failure.
+    pub fn check_opened(&self) -> Result {
+        match self.unopened {
+            0 => Ok(()),
+            failed => Err(prediction::Error::Unopened { failed, rows: self.rows }.into()),
+        }
     }
 
+    /// The file is written even if some rows were refused.
     pub fn finish(self) -> Result {
-        if self.unopened > 0 {
-            return Err(
-                prediction::Error::Unopened { failed: self.unopened, rows: self.rows }.into()
-            );
+        self.check_opened()?;
+        self.table.finish()?;
+        match self.refused {
+            0 => Ok(()),
+            refused => Err(Error::input(format!(
+                "{refused} of {} rows got no answer, and their cells are empty",
+                self.rows
+            ))),
         }
-        self.writer.into_inner().map_err(|error| Error::output(error.into_error()))?.finish()
     }
 }
 
-/// It is drawn only if standard error is a terminal.
-fn bar(rows: usize) -> ProgressBar {
-    let style = ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len} rows, {eta} left");
-    ProgressBar::new(rows as u64)
-        .with_style(style.expect("a valid template"))
-        .with_finish(ProgressFinish::AndClear)
+/// Not a class such as `007` or `1e5`, which a spreadsheet would show otherwise.
+fn is_plain_number(text: &str) -> bool {
+    let digits = text.strip_prefix('-').unwrap_or(text);
+    let whole = digits.split('.').next().unwrap_or_default();
+    digits.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.')
+        && (whole == "0" || !whole.starts_with('0') && whole.len() <= 15)
 }

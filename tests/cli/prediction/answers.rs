@@ -69,12 +69,34 @@ fn an_output_file_is_private_and_never_replaces_an_input() {
 }
 
 #[test]
-fn a_file_too_large_to_keep_is_read_twice() {
+fn an_output_file_is_what_its_name_says() {
     let clinic = Clinic::new();
-    clinic.repeat_rows(2200);
+    let csv = clinic.local("scoring.tacita");
+    clinic.local("scoring.tacita -o out.tsv");
+    assert_eq!(clinic.read("out.tsv"), csv.replace(',', "\t"));
+
+    clinic.write("out.csv", csv);
+    clinic.local("scoring.tacita -o out.xlsx");
+    let columns = ["row", "score_benign", "score_malignant"].map(tacita_data::Column::number);
+    let schema = tacita_data::Schema::Table(columns.into());
+    let [workbook, text] = ["out.xlsx", "out.csv"].map(|name| {
+        let request = Request::new(&schema).with_id(Some("label"));
+        Reader::open(&clinic.path(name), request).unwrap().read_all().unwrap()
+    });
+    assert!(workbook == text && text.len() == 114);
+
+    let refused = clinic.run(&format!("predict {TEST_ROWS} --local cancer.tacita -o out.xls"));
+    refused.fails(2, &["out.xls", "choose csv"]);
+    assert!(!clinic.path("out.xls").exists());
+}
+
+#[test]
+fn a_file_too_large_for_memory_is_set_aside() {
+    let clinic = Clinic::new();
+    clinic.repeat_rows(2600);
     let printed = clinic.run("predict many.csv --local cancer.tacita").succeeds();
     let once = clinic.local("cancer.tacita");
     let labels = once.lines().skip(1).map(|line| line.split_once(',').unwrap().1).cycle();
-    let expected = (1..=114 * 2200).zip(labels).map(|(row, label)| format!("{row},{label}"));
+    let expected = (1..=114 * 2600).zip(labels).map(|(row, label)| format!("{row},{label}"));
     assert!(expected.eq(printed.lines().skip(1)));
 }

@@ -19,17 +19,24 @@ use tacita_protocol::{
 use super::*;
 
 /// Starts `predict`, one row at a time, and gives the server's end after the hello.
-fn meet(clinic: &Clinic, data: &str) -> (Running, [u8; 32], Stream) {
+pub(super) fn meet(clinic: &Clinic, data: &str) -> (Running, [u8; 32], Stream) {
+    meet_with(clinic, &format!("{data} --batch 1 -o out.csv"), |line| clinic.start(line))
+}
+
+pub(super) fn meet_with<T>(
+    clinic: &Clinic,
+    arguments: &str,
+    start: impl FnOnce(&str) -> T,
+) -> (T, [u8; 32], Stream) {
     let (address, identity) = ("127.0.0.1:0".parse().unwrap(), clinic.identity("server"));
     let listener =
         Listener::bind(address, &identity, [clinic.key("alice")], Service::Prediction).unwrap();
-    let arguments = format!("{data} --batch 1 -o out.csv");
-    let client = clinic.start(&predict_line(listener.address(), "alice", &arguments));
+    let client = start(&predict_line(listener.address(), "alice", arguments));
     let (connection, stream) = listener.accept().unwrap().unwrap();
     (client, connection.binding(), stream)
 }
 
-fn offer(channel: &mut Channel, card: &Card, is_sharded: bool) {
+pub(super) fn offer(channel: &mut Channel, card: &Card, is_sharded: bool) {
     channel.receive::<Hello>(Hello::MAX_BYTES).unwrap();
     let (engine, card) = (Engine::Hybrid, Cow::Borrowed(card));
     let offer = Offer { name: "m".into(), engine, card, rows_left: 1000, is_sharded };

@@ -31,11 +31,27 @@ fn bad_input_leaves_the_connection_usable() {
     let clinic = Clinic::new();
     let server = clinic.serve("cancer.tacita");
     let mut client = server.connect("alice").unwrap();
-    assert!(client.predict(&Rows::new(30, vec![f32::NAN; 30])).unwrap_err().is_bad_input());
     assert!(client.predict(&Rows::new(2, vec![0.0; 2])).unwrap_err().is_bad_input());
     assert!(client.prepare(MAX_PREPARED_BATCHES + 1).unwrap_err().is_bad_input());
     assert!(client.prepare_batches(1, usize::MAX).unwrap_err().is_bad_input());
     assert_eq!(client.predict(&rows(0..5)).unwrap(), CANCER.predict(&rows(0..5), 0).unwrap());
+}
+
+#[test]
+fn a_refused_row_is_charged_and_the_error_carries_the_other_answers() {
+    let clinic = Clinic::new();
+    let server = clinic.serve("scoring.tacita");
+    let mut values = rows(0..3).into_values();
+    values[30] = f32::NAN;
+    let mut client = server.connect("alice").unwrap();
+    let error = client.predict(&Rows::new(30, values)).unwrap_err();
+    assert!(error.is_bad_input() && error.to_string().starts_with("row 2, column"), "{error}");
+    let prediction::Error::Refused(outcomes) = error else { panic!("{error}") };
+    let answers: Vec<_> = outcomes.into_iter().map(|row| Some(row.ok()?.answers)).collect();
+    let mut expected: Vec<_> =
+        SCORING.predict(&rows(0..3), 0).unwrap().into_iter().map(Some).collect();
+    expected[1] = None;
+    assert_eq!((answers, client.stats().rows), (expected, 3));
 }
 
 #[test]

@@ -9,6 +9,7 @@ mod refusals;
 mod replicas;
 mod shards;
 mod soak;
+mod watching;
 
 use std::{
     fs,

@@ -61,8 +61,7 @@ impl Soak<'_> {
         };
         let line = predict_line(self.server.address, "alice", "many.csv --batch 1");
         let client = self.server.clinic.start(&line);
-        client.announced("1,");
-        thread::sleep(delay);
+        thread::sleep(Duration::from_millis(100) + delay);
         client.signal(signal);
         thread::sleep(10 * delay);
         assert!(self.printed.starts_with(&client.stdout()));

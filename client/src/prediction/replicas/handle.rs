@@ -2,10 +2,10 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use tacita_protocol::quic::Connection;
+use tacita_protocol::quic::{Connection, Dialer};
 
-#[derive(Clone, Default)]
-pub struct Handle(Arc<Mutex<State>>);
+#[derive(Clone)]
+pub struct Handle(Arc<Mutex<State>>, Dialer);
 
 #[derive(Default)]
 struct State {
@@ -14,6 +14,10 @@ struct State {
 }
 
 impl Handle {
+    pub(super) fn new(dialer: Dialer) -> Self {
+        Self(Arc::default(), dialer)
+    }
+
     /// Connections that are still being set up count too.
     pub fn is_connected(&self) -> bool {
         self.state().connections.iter().any(|connection| connection.ended().is_none())
@@ -25,6 +29,7 @@ impl Handle {
         state.is_closed = true;
         state.connections.iter().for_each(|connection| connection.close(""));
         state.connections.clear();
+        self.1.abandon();
     }
 
     pub(super) fn is_closed(&self) -> bool {

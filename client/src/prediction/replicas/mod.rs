@@ -20,15 +20,18 @@ use tacita_protocol::{
     quic::{Dialer, Identity, PublicKey, Resolved, Service},
     requests::Hello,
 };
+use zeroize::Zeroizing;
 
-use super::{Client, Error, Prediction, Stats, all_opened};
+use super::{
+    Client, DEFAULT_MEMORY, Error, Prediction, Replies, Stats, answer_width, call::Call, memory,
+};
 pub use handle::Handle;
 use slots::{Place, Slots};
 
 /// A batch that loses this many connections is taken to be their cause.
 const MAX_TRIES: usize = 8;
-/// Answers wait for those before them. Beyond this many rows, so do the other servers.
-const MAX_OWED_ROWS: usize = 1 << 18;
+/// Replies wait for those before them. Beyond this many numbers, so do the other servers.
+const MAX_OWED_NUMBERS: usize = 1 << 22;
 /// The longest wait before timers and the handle are looked at.
 const TICK: Duration = Duration::from_millis(50);
 
@@ -40,11 +43,13 @@ pub struct Options {
     pub connections: usize,
     /// Whether a sharded WiSARD may vote without the shards that are down.
     pub allow_partial: bool,
+    /// The bytes that a server's card and one query may take, for each connection.
+    pub memory: u64,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { model: None, connections: 1, allow_partial: false }
+        Self { model: None, connections: 1, allow_partial: false, memory: DEFAULT_MEMORY }
     }
 }
 
@@ -72,9 +77,9 @@ enum Event {
 
 struct Batch {
     number: usize,
-    codes: Vec<u32>,
+    codes: Zeroizing<Vec<u32>>,
     /// For its first rows. A connection may split it into several queries.
-    answered: Vec<Option<Prediction>>,
+    answered: Replies,
     tries: usize,
     /// When the latest try ended.
     ended: Instant,
@@ -99,10 +104,10 @@ impl Replicas {
         options: Options,
     ) -> Result<Self, Error> {
         let (start, (sender, events)) = (Instant::now(), channel());
-        let Options { model, connections, allow_partial } = options;
+        let Options { model, connections, allow_partial, memory } = options;
         let dialer = Dialer::new(identity, server_keys, Service::Prediction);
         let hello = Hello { model, version: None, allow_partial };
-        let mut slots = Slots::new(names, connections, dialer, hello, sender)?;
+        let mut slots = Slots::new(names, connections, dialer, (hello, memory), sender)?;
         let (place, first) = loop {
             slots.tend()?;
             match events.recv_timeout(TICK) {
@@ -169,48 +174,54 @@ impl Replicas {
         Ok(())
     }
 
-    /// Nothing is sent unless every row fits the model.
-    pub fn predict(&mut self, rows: &Rows) -> Result<Vec<Prediction>, Error> {
-        let (codes, mut all) = (self.card.encode(rows, 0)?, Vec::new());
-        let batches = codes.chunks(self.batch_rows * self.card.plan.input.values);
-        self.predict_each(
-            batches.map(|codes| Ok::<_, Error>(((), codes.to_vec()))),
-            |(), rows| {
-                all.extend(rows);
-                Ok(())
-            },
-        )?;
-        all_opened(all)
+    /// How many rows one call of [`Self::predict`] takes, within [`Options::memory`].
+    pub fn most_rows(&self) -> usize {
+        memory::most_rows(&self.card, self.slots.memory)
     }
 
-    /// Takes batches of codes from [`Card::encode`] as servers become free, and hands their
-    /// predictions to `take` in the same order, each with the tag that came with it.
+    /// Rows that the card refuses are dealt with as by [`Client::predict`].
+    pub fn predict(&mut self, rows: &Rows) -> Result<Vec<Prediction>, Error> {
+        let call = Call::new(&self.card, rows, self.most_rows())?;
+        let mut replies = Replies::with_room(&self.card, rows.len());
+        let batches = call.codes.chunks(self.batch_rows * self.card.plan.input.values);
+        self.ask_each(batches.map(|codes| Ok::<_, Error>(codes.to_vec())), |batch| {
+            replies.append(&batch);
+            Ok(())
+        })?;
+        call.finish(&self.card, &replies, |row| row)
+    }
+
+    /// Takes batches of codes from [`Card::encode_each`] as servers become free, and hands their
+    /// replies to `take` in the same order.
     ///
-    /// `None` is an output that did not open: see [`Client::predict_encoded`].
-    pub fn predict_each<T, E: From<Error>>(
+    /// A server can time both `batches` and `take`, so neither may look at what it handles.
+    pub fn ask_each<E: From<Error>>(
         &mut self,
-        batches: impl Iterator<Item = Result<(T, Vec<u32>), E>>,
-        mut take: impl FnMut(T, Vec<Option<Prediction>>) -> Result<(), E>,
+        batches: impl Iterator<Item = Result<Vec<u32>, E>>,
+        mut take: impl FnMut(Replies) -> Result<(), E>,
     ) -> Result<(), E> {
         self.slots.begin_call();
         let (mut batches, mut waiting) = (batches.peekable(), VecDeque::new());
+        let batch_numbers = self.batch_rows * answer_width(&self.card);
         // The batches that `take` has not had yet. The last is the latest to be numbered.
-        let mut owed: VecDeque<(T, Option<_>)> = VecDeque::new();
+        let mut owed: VecDeque<Option<Replies>> = VecDeque::new();
         loop {
-            while let Some((tag, Some(rows))) = owed.pop_front_if(|(_, rows)| rows.is_some()) {
-                take(tag, rows)?;
+            while let Some(Some(replies)) = owed.pop_front_if(|replies| replies.is_some()) {
+                take(replies)?;
             }
-            let room = self.slots.count().max(MAX_OWED_ROWS / self.batch_rows);
+            let room = self.slots.count().max(MAX_OWED_NUMBERS / batch_numbers);
             while (!waiting.is_empty() || owed.len() < room && batches.peek().is_some())
                 && self.has_idle()
             {
                 if waiting.is_empty()
-                    && let Some((tag, codes)) = batches.next().transpose()?
+                    && let Some(codes) = batches.next().transpose()?
                 {
-                    let number = self.batches;
-                    let (answered, ended) = (Vec::new(), Instant::now());
+                    let (number, codes, ended) =
+                        (self.batches, Zeroizing::new(codes), Instant::now());
+                    let rows = codes.len() / self.card.plan.input.values;
+                    let answered = Replies::with_room(&self.card, rows);
                     waiting.push_back(Batch { number, codes, answered, tries: 0, ended });
-                    owed.push_back((tag, None));
+                    owed.push_back(None);
                     self.batches += 1;
                 }
                 self.start(waiting.pop_front().expect("there is work"))?;
@@ -221,7 +232,7 @@ impl Replicas {
             let Some((batch, is_answered)) = self.wait()? else { continue };
             match (batch.number + owed.len()).checked_sub(self.batches) {
                 None => {}
-                Some(place) if is_answered => owed[place].1 = Some(batch.answered),
+                Some(place) if is_answered => owed[place] = Some(batch.answered),
                 Some(_) if batch.tries < MAX_TRIES => waiting.push_back(batch),
                 Some(_) => return Err(self.slots.give_up().into()),
             }
@@ -273,7 +284,7 @@ impl Replicas {
         client.set_batch_rows(self.batch_rows.min(budget.unwrap_or(usize::MAX)));
         let ask = move || {
             batch.tries += 1;
-            let outcome = client.predict_rest(&batch.codes, &mut batch.answered);
+            let outcome = client.ask_rest(&batch.codes, &mut batch.answered);
             batch.ended = Instant::now();
             Event::Returned(place, client, batch, outcome)
         };
@@ -308,7 +319,7 @@ impl Replicas {
                     }
                     Err(error) => {
                         let rows = batch.codes.len() / self.card.plan.input.values;
-                        self.stats.moved_rows += (rows - batch.answered.len()) as u64;
+                        self.stats.moved_rows += (rows - batch.answered.rows(&self.card)) as u64;
                         self.slots.failed(place, error);
                     }
                 }

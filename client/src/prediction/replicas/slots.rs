@@ -36,6 +36,8 @@ pub(super) struct Slots {
     dialer: Dialer,
     /// What new connections ask for.
     pub hello: Hello,
+    /// What each of them may take.
+    pub memory: u64,
     pub handle: Handle,
     pub events: Sender<Event>,
     slots: BTreeMap<Place, Slot>,
@@ -74,7 +76,7 @@ impl Slots {
         names: &[String],
         per_address: usize,
         dialer: Dialer,
-        hello: Hello,
+        (hello, memory): (Hello, u64),
         events: Sender<Event>,
     ) -> Result<Self, Error> {
         let mut resolved = quic::resolve_all(names)?;
@@ -84,9 +86,10 @@ impl Slots {
         let mut slots = Self {
             names: names.into(),
             per_address: per_address.max(1),
+            handle: Handle::new(dialer.clone()),
             dialer: dialer.giving_up_after(SILENCE),
             hello,
-            handle: Handle::default(),
+            memory,
             events,
             slots: BTreeMap::new(),
             unresolved: Vec::new(),
@@ -131,10 +134,11 @@ impl Slots {
             if slot.state == State::New
                 || matches!(slot.state, State::Resting { until } if until <= now)
             {
-                let (dialer, hello, handle) =
-                    (self.dialer.clone(), self.hello.clone(), self.handle.clone());
+                let (dialer, hello, memory, handle) =
+                    (self.dialer.clone(), self.hello.clone(), self.memory, self.handle.clone());
                 in_background(&self.events, move || {
-                    let client = Client::dial(&dialer, place.0, &hello, |it| handle.add(it));
+                    let client =
+                        Client::dial(&dialer, place.0, (&hello, memory), |it| handle.add(it));
                     Event::Dialled(place, client.map(Box::new))
                 })?;
                 slot.state = State::Dialling { since: now };

@@ -1,0 +1,64 @@
+//! One call for predictions, from rows to answers, which looks the same to a server for any rows.
+
+use tacita_data::Rows;
+use tacita_models::{
+    Card,
+    card::{EncodeError, Encoded},
+};
+use zeroize::Zeroizing;
+
+use super::{Allowance, Error, Pace, Prediction, Replies};
+
+/// Rows that are ready to be asked about.
+pub(super) struct Call {
+    pub codes: Zeroizing<Vec<u32>>,
+    refusals: Vec<Option<EncodeError>>,
+}
+
+impl Call {
+    pub fn new(card: &Card, rows: &Rows, most_rows: usize) -> Result<Self, Error> {
+        if rows.len() > most_rows {
+            return Err(Error::TooManyRows { most: most_rows });
+        }
+        let pace = Pace::start();
+        let Encoded { codes, refusals } = card.encode_each(rows, 0)?;
+        pace.finish(Allowance::IN_MEMORY.of(rows.len(), rows.width()));
+        Ok(Self { codes: codes.into(), refusals })
+    }
+
+    /// What `keep` takes of each row's prediction. The caller's next request, or its goodbye, shows
+    /// the server when this returned.
+    pub fn finish<T>(
+        self,
+        card: &Card,
+        replies: &Replies,
+        keep: impl Fn(Prediction) -> T,
+    ) -> Result<Vec<T>, Error> {
+        let (pace, rows) = (Pace::start(), self.refusals.len());
+        let outcome = sift(replies.read(card).collect(), self.refusals);
+        let outcome = outcome.map(|rows| rows.into_iter().map(keep).collect());
+        pace.finish(Allowance::IN_MEMORY.of(rows, answer_width(card)));
+        outcome
+    }
+}
+
+/// What reading one row's answers takes, counted in numbers. A head costs an allocation.
+pub fn answer_width(card: &Card) -> usize {
+    card.plan.outputs() + 8 * card.heads.len()
+}
+
+fn sift(
+    rows: Vec<Option<Prediction>>,
+    refusals: Vec<Option<EncodeError>>,
+) -> Result<Vec<Prediction>, Error> {
+    let failed = rows.iter().filter(|row| row.is_none()).count();
+    if failed > 0 {
+        return Err(Error::Unopened { failed, rows: rows.len() });
+    }
+    let rows = rows.into_iter().flatten();
+    if refusals.iter().all(Option::is_none) {
+        return Ok(rows.collect());
+    }
+    let outcome = |(row, refusal): (_, Option<_>)| refusal.map_or(Ok(row), Err);
+    Err(Error::Refused(rows.zip(refusals).map(outcome).collect()))
+}

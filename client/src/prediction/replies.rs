@@ -1,0 +1,76 @@
+//! Outputs as they arrive, left unread until the server can no longer time their reading.
+
+use tacita_models::Card;
+use tacita_protocol::prediction::Outputs;
+use zeroize::Zeroizing;
+
+use super::Prediction;
+
+/// Before its numbers, a row has whether it opened, and how many RAMs voted (0 for all).
+const MARKS: usize = 2;
+
+/// What a server has sent for some rows. Every row takes the same room, whatever it holds.
+///
+/// Ask for all further rows before you [`read`](Self::read) them, or hide the time that takes behind
+/// a [`Pace`](super::Pace).
+#[derive(Default)]
+pub struct Replies(Zeroizing<Vec<u32>>);
+
+impl Replies {
+    /// What a server would send for the `outputs` of the plain evaluator.
+    pub fn in_the_clear(card: &Card, outputs: &[u32]) -> Self {
+        let rows = outputs.chunks_exact(card.plan.outputs());
+        Self::from_words(rows.flat_map(|row| [1, 0].iter().chain(row)).copied().collect())
+    }
+
+    /// Makes room at once, since growing would leave copies of answers behind.
+    pub(super) fn with_room(card: &Card, rows: usize) -> Self {
+        Self::from_words(Vec::with_capacity(rows * Self::stride(card)))
+    }
+
+    /// Restores what [`Self::words`] gave.
+    pub fn from_words(words: Vec<u32>) -> Self {
+        Self(words.into())
+    }
+
+    /// For keeping them somewhere until later.
+    pub fn words(&self) -> &[u32] {
+        &self.0
+    }
+
+    pub fn rows(&self, card: &Card) -> usize {
+        self.0.len() / Self::stride(card)
+    }
+
+    pub(super) fn push(&mut self, Outputs { numbers, opened }: Outputs, partial_rams: Option<u32>) {
+        for (row, opened) in numbers.chunks_exact(numbers.len() / opened.len()).zip(opened) {
+            self.0.extend([opened.unwrap_u8().into(), partial_rams.unwrap_or(0)]);
+            self.0.extend(row);
+        }
+    }
+
+    pub(super) fn append(&mut self, more: &Self) {
+        self.0.extend(more.words());
+    }
+
+    /// Each row's prediction, or `None` if its output did not open.
+    ///
+    /// A cheating server can make that depend on the row. So never ask for that row again, and
+    /// report [`Error::Unopened`](super::Error::Unopened) at the end.
+    pub fn read(&self, card: &Card) -> impl Iterator<Item = Option<Prediction>> {
+        self.0.chunks_exact(Self::stride(card)).map(|row| {
+            let (&[opened, rams], outputs) = row.split_first_chunk::<MARKS>()?;
+            let (answers, share) = match card.plan.lone_wisard().filter(|_| rams > 0) {
+                Some(whole) => {
+                    (card.decode_partial(outputs, rams), f64::from(rams) / whole.rams() as f64)
+                }
+                None => (card.decode(outputs), 1.0),
+            };
+            Some(Prediction { answers: answers.ok()?, share }).filter(|_| opened == 1)
+        })
+    }
+
+    fn stride(card: &Card) -> usize {
+        MARKS + card.plan.outputs()
+    }
+}

@@ -1,0 +1,48 @@
+//! How much text a card may make a client handle.
+
+use tacita_data::{Schema, inert::quoted};
+
+use super::Card;
+use crate::integer::Invalid;
+
+const MAX_NAME_BYTES: usize = 1024;
+/// Each cell is compared with all of its column's.
+const MAX_MISSING_CODES: usize = 64;
+
+/// Refuses a column, category or class that no client would accept on a card.
+pub fn check_names<'a>(
+    schema: &'a Schema,
+    classes: impl IntoIterator<Item = &'a String>,
+) -> Result<(), Invalid> {
+    if let Some(name) = names(schema).chain(classes).find(|name| name.len() > MAX_NAME_BYTES) {
+        let name = quoted(name);
+        return Err(Invalid(format!("the name {name} is longer than {MAX_NAME_BYTES} bytes")));
+    }
+    match schema.columns().iter().find(|column| column.missing_codes.len() > MAX_MISSING_CODES) {
+        Some(column) => Err(Invalid(format!(
+            "the column {} has more than {MAX_MISSING_CODES} codes for a missing value",
+            quoted(&column.name)
+        ))),
+        None => Ok(()),
+    }
+}
+
+fn names(schema: &Schema) -> impl Iterator<Item = &String> {
+    schema.columns().iter().flat_map(|column| [&column.name].into_iter().chain(&column.categories))
+}
+
+impl Card {
+    /// Not a part of [`Self::validate`], since a model's file may be older than these limits.
+    pub fn check_names(&self) -> Result<(), Invalid> {
+        check_names(&self.schema, self.classes().chain(&self.label))
+    }
+
+    /// How many columns, categories and classes it names.
+    pub fn name_count(&self) -> usize {
+        names(&self.schema).chain(self.classes()).count()
+    }
+
+    fn classes(&self) -> impl Iterator<Item = &String> {
+        self.heads.iter().flat_map(|head| &head.classes)
+    }
+}
