@@ -18,6 +18,7 @@ fn advertised(place: usize) -> Advertised {
         Round::new(Arc::new(roster.unwrap()), 0, [0; 32], Cohort::Quorum),
         &SITES[place],
         Default::default(),
+        Default::default(),
     )
 }
 
@@ -40,7 +41,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
             ToSite::Bulk { bytes: length } if length <= bytes.len() as u64 => {
                 bulk = Bulk::new(coordinator.take(length as usize).into());
             }
-            ToSite::Request { step, detail } => {
+            ToSite::Request { step, detail, .. } => {
                 let request = Request { step, bulk: bulk.clone(), detail };
                 let Ok(term) = site.answer(&request, |_| Ok(())) else { return };
                 let step = &schedule.steps()[step as usize];

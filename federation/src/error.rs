@@ -17,6 +17,8 @@ pub enum Error {
     UnknownStep(u32),
     #[error("the coordinator asked for step {asked} after step {answered}")]
     Replayed { asked: u32, answered: u32 },
+    #[error("the coordinator went on without round {0}, which needs this site")]
+    SkippedRound(u32),
     #[error("the coordinator asked for step {0} twice, in different ways")]
     ChangedRequest(u32),
     #[error("the coordinator's request does not fit the job")]

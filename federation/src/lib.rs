@@ -8,6 +8,7 @@ pub mod algorithm;
 mod coordinator;
 pub mod custom;
 mod error;
+mod fingerprint;
 pub mod fixed;
 pub mod job;
 mod network;
@@ -22,6 +23,7 @@ pub mod wisard;
 
 pub use coordinator::{Coordinator, restore, train};
 pub use error::{Error, Result};
+pub use fingerprint::Fingerprint;
 pub use job::Job;
 pub use report::{Confusion, Report, Round};
 pub use schedule::{Exposure, Schedule, Step};

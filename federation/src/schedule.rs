@@ -26,6 +26,8 @@ pub struct Step {
     pub may_miss_sites: bool,
     /// Whether the job may end without this sum, when a site is gone. It is never taken in part.
     pub dispensable: bool,
+    /// Whether the sites compare the request before any of them works on it.
+    pub compared_first: bool,
     /// The limit on a request's bulk and detail together.
     pub max_request_bytes: usize,
     /// Needed by every step of a job with an epsilon.
@@ -57,6 +59,7 @@ impl Step {
             words,
             may_miss_sites,
             dispensable,
+            compared_first: false,
             max_request_bytes,
             exposure,
         }

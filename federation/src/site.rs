@@ -12,6 +12,7 @@ use tacita_models::{Model, integer};
 use zeroize::{Zeroize, ZeroizeOnDrop};
 
 use crate::algorithm::{self, Member, SecretRng};
+use crate::fingerprint::{self, Fingerprint};
 use crate::sum::digest;
 use crate::{Confusion, Digest, Error, Job, Request, Result, Schedule, Words, privacy};
 
@@ -72,7 +73,7 @@ pub struct Account {
 struct Answered {
     step: u32,
     request: Digest,
-    /// Kept so that a repeated answer carries the same noise: fresh noise would average out.
+    /// Of this step's noise, which a second answer must not draw anew: it would average out.
     seed: [u8; 32],
 }
 
@@ -91,6 +92,7 @@ pub struct Site {
     schedule: Schedule,
     member: Box<dyn Member>,
     test: Option<Examples>,
+    columns: Vec<Fingerprint>,
     account: Account,
     model: Option<Model>,
     confusion: Option<Confusion>,
@@ -124,25 +126,54 @@ impl Site {
                     .into(),
             ));
         }
+        let columns = fingerprint::columns(job, &training, test.as_ref(), rows);
         let member = algorithm::of(job)?.member(schedule, training)?;
-        Ok(Self { schedule: schedule.clone(), member, test, account, model: None, confusion: None })
+        Ok(Self {
+            schedule: schedule.clone(),
+            member,
+            test,
+            columns,
+            account,
+            model: None,
+            confusion: None,
+        })
     }
 
-    /// This site's term, noise included. Steps may be left out but never taken out of order, and
-    /// only the latest may be repeated, unchanged. `save` must store the account durably: no term
-    /// exists until it has.
-    pub fn answer(
+    /// Binds the site to `request` and debits its cost. Steps may be left out but never taken out of
+    /// order, and only the latest may be repeated, unchanged. `save` must store the account durably.
+    pub fn admit(
         &mut self,
         request: &Request,
         save: impl FnOnce(&Account) -> io::Result<()>,
-    ) -> Result<Words> {
+    ) -> Result<()> {
         let place = request.step as usize;
         let step = self.schedule.steps().get(place).ok_or(Error::UnknownStep(request.step))?;
         if request.bulk.bytes().len() + request.detail.len() > step.max_request_bytes {
             return Err(Error::MalformedRequest);
         }
-        let mut secret = self.debit(request)?;
-        save(&self.account).map_err(Error::Save)?;
+        if request.repeats(self.account.last.as_ref().map(|last| (last.step, last.request)))? {
+            return Ok(());
+        }
+        let mut last = Answered { step: request.step, request: request.digest(), seed: [0; 32] };
+        SystemRandom::new().fill(&mut last.seed).expect("the system has randomness");
+        let cost = self.schedule.noise(place).map_or(0.0, |noise| noise.rho());
+        let rho_spent = self.account.rho_spent + cost;
+        let account = Account { last: Some(last), rho_spent, ..self.account };
+        save(&account).map_err(Error::Save)?;
+        self.account = account;
+        Ok(())
+    }
+
+    /// This site's term, noise included. None exists until the request has been [admitted](Self::admit).
+    pub fn answer(
+        &mut self,
+        request: &Request,
+        save: impl FnOnce(&Account) -> io::Result<()>,
+    ) -> Result<Words> {
+        self.admit(request, save)?;
+        let place = request.step as usize;
+        let last = self.account.last.as_ref().expect("the request is the latest");
+        let mut secret = SecretRng::from_seed(last.seed);
 
         let mut term = if place == self.schedule.last_step() {
             self.test_model(request)?
@@ -153,6 +184,11 @@ impl Site {
             noise.add_to(&mut term, &mut secret);
         }
         Ok(term)
+    }
+
+    /// The columns that this site's terms are made from.
+    pub fn columns(&self) -> &[Fingerprint] {
+        &self.columns
     }
 
     pub fn account(&self) -> &Account {
@@ -174,22 +210,6 @@ impl Site {
     /// as out of range, are left out.
     pub fn confusion(&self) -> Option<&Confusion> {
         self.confusion.as_ref()
-    }
-
-    fn debit(&mut self, request: &Request) -> Result<SecretRng> {
-        let (step, digest) = (request.step, request.digest());
-        let latest = self.account.last.as_ref().map(|last| (last.step, last.request));
-        let answered = match &self.account.last {
-            Some(last) if request.repeats(latest)? => last,
-            _ => {
-                let mut answered = Answered { step, request: digest, seed: [0; 32] };
-                SystemRandom::new().fill(&mut answered.seed).expect("the system has randomness");
-                self.account.rho_spent +=
-                    self.schedule.noise(step as usize).map_or(0.0, |noise| noise.rho());
-                self.account.last.insert(answered)
-            }
-        };
-        Ok(SecretRng::from_seed(answered.seed))
     }
 
     fn test_model(&mut self, request: &Request) -> Result<Words> {

@@ -1,40 +1,44 @@
 //! The folder in which a party keeps what it must remember across restarts.
 //!
 //! Every party writes before every sum. Renaming a new file into place waits for the file system's
-//! journal, which takes longer than the rest of a round, so frequent records are overwritten in place.
+//! journal, which takes longer than the rest of a round, so records are overwritten in place.
+//!
+//! Each record is kept twice. A write waits for the disk to take one copy before it touches the
+//! other, so a torn write leaves a whole record, and so does later damage to either file. The copies
+//! take turns to go first, so the disk need not take the second before it is overwritten.
 
+use std::collections::BTreeMap;
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
 
 use crate::sum::{from_bytes, to_bytes};
 use crate::{Bulk, Digest, Error, Request, Result};
 
 /// Starts every record. A CRC-32 of the rest, a [`Header`] and the content follow.
-const FORMAT: &[u8] = b"tacita state 1\n";
-
-/// A disk writes this much whole or not at all. No record's file is shorter.
-const SECTOR: usize = 512;
+const FORMAT: &[u8] = b"tacita state 2\n";
+const ANY_FORMAT: &[u8] = b"tacita state ";
 
 /// The job's last request, which carries its result.
 const RESULT: &str = "result";
 
-#[derive(Serialize, serde::Deserialize)]
-struct Header {
-    job: Digest,
-    turn: u64,
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Header {
+    pub job: Digest,
+    pub turn: u64,
     length: usize,
 }
 
+/// One copy of a record.
 enum Found {
     Nothing,
-    Damaged,
-    Record { turn: u64, content: Vec<u8> },
+    Unusable(&'static str),
+    Record { turn: u64, content: Zeroizing<Vec<u8>> },
 }
 
 /// Opens files that only their owner can read.
@@ -50,6 +54,9 @@ pub struct Folder {
     job: Digest,
     /// Locked while it is open.
     handle: File,
+    /// How often each record that has been looked at was written.
+    turns: BTreeMap<&'static str, u64>,
+    mended: Vec<PathBuf>,
 }
 
 impl Folder {
@@ -58,136 +65,180 @@ impl Folder {
         let refuse = |cause: &dyn std::fmt::Display| Error::State(format!("{path:?}: {cause}"));
         let created = DirBuilder::new().recursive(true).mode(0o700).create(path);
         let handle = created.and_then(|()| File::open(path)).map_err(|cause| refuse(&cause))?;
+        if path.join("account").exists() {
+            return Err(refuse(&"an earlier version wrote this folder"));
+        }
         match handle.try_lock() {
-            Ok(()) => Ok(Self { path: path.into(), job, handle }),
+            Ok(()) => {
+                let (turns, mended) = Default::default();
+                Ok(Self { path: path.into(), job, handle, turns, mended })
+            }
             Err(TryLockError::WouldBlock) => Err(refuse(&"another process is using this folder")),
             Err(TryLockError::Error(cause)) => Err(refuse(&cause)),
         }
     }
 
-    pub fn read(&self, name: &str) -> Result<Option<Vec<u8>>> {
-        match self.find(name)? {
-            Found::Nothing => Ok(None),
-            Found::Damaged => Err(self.refuse(name, "is damaged")),
-            Found::Record { content, .. } => Ok(Some(content)),
+    /// The newer whole copy, from which the other is written anew if it differs.
+    pub fn read(&mut self, name: &'static str) -> Result<Option<Zeroizing<Vec<u8>>>> {
+        let paths = self.copies(name);
+        let mut found = [self.find(&paths[0])?, self.find(&paths[1])?];
+        let turn_of = |found: &Found| match found {
+            Found::Record { turn, .. } => Some(*turn),
+            Found::Nothing | Found::Unusable(_) => None,
+        };
+        let turns = found.each_ref().map(turn_of);
+        let (newer, other) = if turns[0] >= turns[1] { (0, 1) } else { (1, 0) };
+        let Found::Record { turn, content } = std::mem::replace(&mut found[newer], Found::Nothing)
+        else {
+            return self.absent(name).map(|()| None);
+        };
+        if turns[other] != Some(turn) {
+            let head = self.head(turn, &[&content]);
+            overwrite(&paths[other], &head, &[&content])
+                .and_then(|file| file.sync_data())
+                .and_then(|()| self.handle.sync_all())
+                .map_err(|cause| refusal(&paths[other], format!("cannot be mended: {cause}")))?;
+            self.mended.extend(turns[other].is_none().then(|| paths[other].clone()));
         }
+        self.turns.insert(name, turn.wrapping_add(1));
+        Ok(Some(content))
     }
 
-    /// Replaces a record, whole or not at all, and returns once that is on disk.
-    pub fn write(&self, name: &str, content: &[u8]) -> io::Result<()> {
-        let (path, head) = (self.path.join(name), self.head(0, content));
-        let is_one_sector = path.metadata().is_ok_and(|file| file.len() == SECTOR as u64);
-        if is_one_sector && head.len() + content.len() <= SECTOR {
-            return overwrite(&path, &head, content).map_err(|cause| at(&path, cause));
+    /// Replaces a record with `parts`, whole or not at all, and returns once that is on disk.
+    pub fn write(&mut self, name: &'static str, parts: &[&[u8]]) -> io::Result<()> {
+        if !self.turns.contains_key(name) {
+            self.read(name).map_err(io::Error::other)?;
         }
-        // A fixed name, so that kills leave no more than one such file behind.
-        let partial = path.with_added_extension("partial");
-        overwrite(&partial, &head, content)
-            .and_then(|()| fs::rename(&partial, &path))
-            .and_then(|()| self.handle.sync_all())
-            .map_err(|cause| at(&path, cause))
+        let turn = self.turns[name];
+        let (head, mut paths) = (self.head(turn, parts), self.copies(name));
+        paths.rotate_left((turn % 2) as usize);
+        let [first, second] = &paths;
+        // A record appears whole, so that no torn write looks like the loss of both copies.
+        let partial = (turn == 0).then(|| first.with_added_extension("partial"));
+        overwrite(partial.as_ref().unwrap_or(first), &head, parts)
+            .and_then(|file| file.sync_data())
+            .and_then(|()| partial.map_or(Ok(()), |partial| fs::rename(partial, first)))
+            .map_err(|cause| at(first, cause))?;
+        overwrite(second, &head, parts).map_err(|cause| at(second, cause))?;
+        if turn == 0 {
+            self.handle.sync_all().map_err(|cause| at(&self.path, cause))?;
+        }
+        self.turns.insert(name, turn.wrapping_add(1));
+        Ok(())
     }
 
-    pub fn read_value<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
-        let damaged = || self.refuse(name, "is damaged");
-        self.read(name)?.map(|bytes| from_bytes(&bytes).ok_or_else(damaged)).transpose()
+    pub fn remove(&mut self, name: &'static str) -> io::Result<()> {
+        self.turns.remove(name);
+        self.copies(name).iter().try_for_each(|path| match fs::remove_file(path) {
+            Err(cause) if cause.kind() != io::ErrorKind::NotFound => Err(at(path, cause)),
+            _ => Ok(()),
+        })
     }
 
-    pub fn write_value(&self, name: &str, value: &impl Serialize) -> io::Result<()> {
-        self.write(name, &to_bytes(value))
+    pub fn read_value<T: DeserializeOwned>(&mut self, name: &'static str) -> Result<Option<T>> {
+        let bytes = self.read(name)?;
+        bytes.map(|bytes| from_bytes(&bytes).ok_or_else(|| self.lost(name))).transpose()
     }
 
-    pub fn last_request(&self) -> Result<Option<Request>> {
+    pub fn write_value(&mut self, name: &'static str, value: &impl Serialize) -> io::Result<()> {
+        self.write(name, &[&to_bytes(value)])
+    }
+
+    pub fn last_request(&mut self) -> Result<Option<Request>> {
         let request = |(step, detail, bulk)| Request { step, bulk: Bulk::new(bulk), detail };
         Ok(self.read_value(RESULT)?.map(request))
     }
 
-    pub fn keep_last_request(&self, request: &Request) -> io::Result<()> {
+    pub fn keep_last_request(&mut self, request: &Request) -> io::Result<()> {
         self.write_value(RESULT, &(request.step, &request.detail, request.bulk.bytes()))
     }
 
-    fn head(&self, turn: u64, content: &[u8]) -> Vec<u8> {
-        let header = to_bytes(&Header { job: self.job, turn, length: content.len() });
-        [FORMAT, &checksum(&[&header, content]), &header].concat()
+    /// The error for a result that should be there.
+    pub fn lost_result(&self) -> Error {
+        self.lost(RESULT)
     }
 
-    fn find(&self, name: &str) -> Result<Found> {
-        let bytes = match fs::read(self.path.join(name)) {
-            Ok(bytes) => Zeroizing::new(bytes),
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(Found::Nothing),
-            Err(cause) => return Err(self.refuse(name, &format!("cannot be read: {cause}"))),
-        };
-        match parse(&bytes) {
-            Some((header, _)) if header.job != self.job => {
-                Err(self.refuse(name, "belongs to a different job; give each job its own folder"))
+    /// The error for a record that should be there.
+    pub fn lost(&self, name: &str) -> Error {
+        let [first, second] = self.copies(name);
+        Error::State(format!("{first:?} and its copy {second:?} are missing or damaged"))
+    }
+
+    /// Leaves an empty file, which no damage can unsay.
+    pub fn mark(&self, name: &str) -> io::Result<()> {
+        let path = self.path.join(name);
+        let created = private_file().write(true).open(&path);
+        created.and_then(|_| self.handle.sync_all()).map_err(|cause| at(&path, cause))
+    }
+
+    pub fn is_marked(&self, name: &str) -> bool {
+        self.path.join(name).exists()
+    }
+
+    /// The files that were damaged or missing, and have been written anew from their copies.
+    pub fn mended(&self) -> &[PathBuf] {
+        &self.mended
+    }
+
+    fn copies(&self, name: &str) -> [PathBuf; 2] {
+        [0, 1].map(|copy| self.path.join(format!("{name}-{copy}")))
+    }
+
+    /// Passes a record that has no whole copy only if it has no file at all.
+    fn absent(&mut self, name: &'static str) -> Result<()> {
+        for path in self.copies(name) {
+            if let Found::Unusable(why) = self.find(&path)? {
+                return Err(refusal(&path, format!("{why}, and has no usable copy")));
             }
-            Some((Header { turn, .. }, content)) => {
-                Ok(Found::Record { turn, content: content.into() })
-            }
-            None if bytes.starts_with(b"tacita state ") && !bytes.starts_with(FORMAT) => {
-                Err(self.refuse(name, "was written by another version"))
-            }
-            None => Ok(Found::Damaged),
         }
-    }
-
-    fn refuse(&self, name: &str, cause: &str) -> Error {
-        Error::State(format!("{:?} {cause}", self.path.join(name)))
-    }
-}
-
-/// A record of any size in two files that take turns, so that a torn write leaves the one before.
-/// Later damage looks the same, so this suits only a party that may safely fall behind.
-pub struct Alternating {
-    name: &'static str,
-    next_turn: u64,
-}
-
-impl Alternating {
-    /// Also gives the latest content.
-    pub fn open(folder: &Folder, name: &'static str) -> Result<(Self, Option<Vec<u8>>)> {
-        let found = [folder.find(&slot(name, 0))?, folder.find(&slot(name, 1))?];
-        if matches!(found, [Found::Damaged, Found::Damaged]) {
-            return Err(folder.refuse(&slot(name, 0), "is damaged"));
-        }
-        let records = found.into_iter().filter_map(|found| match found {
-            Found::Record { turn, content } => Some((turn.saturating_add(1), content)),
-            Found::Nothing | Found::Damaged => None,
-        });
-        let (next_turn, content) = records.max_by_key(|&(turn, _)| turn).unzip();
-        Ok((Self { name, next_turn: next_turn.unwrap_or(0) }, content))
-    }
-
-    /// Returns once the content is on disk.
-    pub fn write(&mut self, folder: &Folder, content: &[u8]) -> io::Result<()> {
-        let turn = self.next_turn;
-        let path = folder.path.join(slot(self.name, turn));
-        overwrite(&path, &folder.head(turn, content), content)
-            .and_then(|()| if turn < 2 { folder.handle.sync_all() } else { Ok(()) })
-            .map_err(|cause| at(&path, cause))?;
-        self.next_turn = turn.wrapping_add(1);
+        self.turns.insert(name, 0);
         Ok(())
     }
+
+    fn head(&self, turn: u64, parts: &[&[u8]]) -> Vec<u8> {
+        let length = parts.iter().map(|part| part.len()).sum();
+        let header = to_bytes(&Header { job: self.job, turn, length });
+        [FORMAT, &checksum(&[&[&header[..]], parts].concat()), &header].concat()
+    }
+
+    fn find(&self, path: &Path) -> Result<Found> {
+        let Some(bytes) = read_file(path)? else { return Ok(Found::Nothing) };
+        Ok(match parse(FORMAT, &bytes) {
+            Some((header, _)) if header.job != self.job => return Err(other_job(path)),
+            Some((Header { turn, .. }, content)) => {
+                Found::Record { turn, content: Zeroizing::new(content.into()) }
+            }
+            None if bytes.starts_with(ANY_FORMAT) && !FORMAT.starts_with(line(&bytes)) => {
+                Found::Unusable("was written by another version")
+            }
+            None => Found::Unusable("is damaged"),
+        })
+    }
 }
 
-fn slot(name: &str, turn: u64) -> String {
-    format!("{name}-{}", turn % 2)
+/// As much of `bytes` as names the format.
+fn line(bytes: &[u8]) -> &[u8] {
+    &bytes[..bytes.len().min(FORMAT.len())]
+}
+
+pub(crate) fn read_file(path: &Path) -> Result<Option<Zeroizing<Vec<u8>>>> {
+    match fs::read(path) {
+        Ok(bytes) => Ok(Some(Zeroizing::new(bytes))),
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
+        Err(cause) => Err(refusal(path, format!("cannot be read: {cause}"))),
+    }
 }
 
 /// Whatever the file held beyond the record stays, and is ignored.
-fn overwrite(path: &Path, head: &[u8], content: &[u8]) -> io::Result<()> {
-    let (start, rest) = content.split_at(content.len().min(SECTOR - head.len()));
-    let mut sector = Zeroizing::new([0; SECTOR]);
-    sector[..head.len()].copy_from_slice(head);
-    sector[head.len()..][..start.len()].copy_from_slice(start);
+fn overwrite(path: &Path, head: &[u8], parts: &[&[u8]]) -> io::Result<File> {
     let mut file = private_file().write(true).open(path)?;
-    file.write_all(&*sector)?;
-    file.write_all(rest)?;
-    file.sync_data()
+    [head].iter().chain(parts).try_for_each(|part| file.write_all(part))?;
+    Ok(file)
 }
 
-fn parse(bytes: &[u8]) -> Option<(Header, &[u8])> {
-    let (sum, checked) = bytes.strip_prefix(FORMAT)?.split_first_chunk()?;
+/// The header and content of a whole record.
+pub(crate) fn parse<'a>(format: &[u8], bytes: &'a [u8]) -> Option<(Header, &'a [u8])> {
+    let (sum, checked) = bytes.strip_prefix(format)?.split_first_chunk()?;
     let (header, rest) = postcard::take_from_bytes::<Header>(checked).ok()?;
     let content = rest.get(..header.length)?;
     (*sum == checksum(&[&checked[..checked.len() - rest.len()], content]))
@@ -198,6 +249,14 @@ fn checksum(parts: &[&[u8]]) -> [u8; 4] {
     let mut hasher = crc32fast::Hasher::new();
     parts.iter().for_each(|part| hasher.update(part));
     hasher.finalize().to_le_bytes()
+}
+
+pub(crate) fn other_job(path: &Path) -> Error {
+    refusal(path, "belongs to a different job; give each job its own folder")
+}
+
+pub(crate) fn refusal(path: &Path, cause: impl std::fmt::Display) -> Error {
+    Error::State(format!("{path:?} {cause}"))
 }
 
 fn at(path: &Path, cause: io::Error) -> io::Error {
@@ -214,65 +273,69 @@ mod tests {
         result.err().expect("a refusal").to_string()
     }
 
+    fn reopened(path: &Path) -> Folder {
+        Folder::open(path, [1; 32]).unwrap()
+    }
+
     #[test]
     fn records_are_private_and_belong_to_one_job_and_one_process() {
         let home = tempfile::tempdir().unwrap();
         let path = home.path().join("state");
-        let folder = Folder::open(&path, [1; 32]).unwrap();
+        let mut folder = reopened(&path);
         assert_eq!(folder.read("record").unwrap(), None);
-        for length in [20, 5, 0, 458, 459, 460, 5000, 3] {
-            folder.write("record", &vec![length as u8; length]).unwrap();
-            assert_eq!(folder.read("record").unwrap().unwrap(), vec![length as u8; length]);
+        for length in [20, 5, 0, 5000, 3] {
+            folder.write("record", &[&vec![length as u8; length]]).unwrap();
+            assert_eq!(*folder.read("record").unwrap().unwrap(), vec![length as u8; length]);
         }
         let mode = |path: &Path| path.metadata().unwrap().permissions().mode() & 0o777;
-        assert_eq!((mode(&path), mode(&path.join("record"))), (0o700, 0o600));
+        assert_eq!(mode(&path), 0o700);
+        assert_eq!(folder.copies("record").map(|copy| mode(&copy)), [0o600; 2]);
 
         assert!(refusal(Folder::open(&path, [1; 32])).contains("another process"));
         drop(folder);
-        let other = Folder::open(&path, [2; 32]).unwrap();
+        let mut other = Folder::open(&path, [2; 32]).unwrap();
         assert!(refusal(other.read("record")).contains("a different job"));
     }
 
     #[test]
-    fn any_damage_is_noticed() {
+    fn any_damage_to_one_copy_is_mended_and_to_both_is_refused() {
         let home = tempfile::tempdir().unwrap();
-        let folder = Folder::open(home.path(), [1; 32]).unwrap();
-        folder.write("record", &[7; SECTOR]).unwrap();
-        let path = home.path().join("record");
-        let whole = fs::read(&path).unwrap();
-        for place in (0..60).chain(whole.len() - 3..whole.len()) {
+        reopened(home.path()).write("record", &[&[7; 5], &[8; 4]]).unwrap();
+        let copies = reopened(home.path()).copies("record");
+        let whole = fs::read(&copies[0]).unwrap();
+        for place in 0..whole.len() {
             let mut flipped = whole.clone();
             flipped[place] ^= 4;
-            for damaged in [&whole[..place], &flipped] {
-                overwrite_with(&path, damaged);
-                assert!(folder.read("record").is_err());
+            for (damaged, copy) in [&whole[..place], &flipped].into_iter().zip(&copies) {
+                copies.iter().for_each(|copy| fs::write(copy, damaged).unwrap());
+                assert!(refusal(reopened(home.path()).read("record")).contains("no usable copy"));
+                fs::write(copy, &whole).unwrap();
+                let mut folder = reopened(home.path());
+                assert_eq!(*folder.read("record").unwrap().unwrap(), [7, 7, 7, 7, 7, 8, 8, 8, 8]);
+                assert!(matches!(folder.mended(), [other] if other != copy));
+                assert!(copies.iter().all(|copy| fs::read(copy).unwrap() == whole));
             }
         }
     }
 
-    fn overwrite_with(path: &Path, bytes: &[u8]) {
-        fs::remove_file(path).and_then(|()| fs::write(path, bytes)).unwrap();
-    }
-
     #[test]
-    fn a_torn_write_leaves_the_record_before_it() {
+    fn a_write_that_is_cut_short_leaves_the_old_record_or_the_new() {
         let home = tempfile::tempdir().unwrap();
-        let folder = Folder::open(home.path(), [1; 32]).unwrap();
-        let open = || Alternating::open(&folder, "record").unwrap();
-        for turn in 0..4u8 {
-            let (path, content) = (home.path().join(slot("record", turn.into())), [turn; 2000]);
-            let (mut record, before) = open();
-            let old = fs::read(&path).unwrap_or_default();
-            record.write(&folder, &content).unwrap();
-            let new = fs::read(&path).unwrap();
-            overwrite_with(
-                &path,
-                &[&new[..SECTOR], old.get(SECTOR..).unwrap_or_default()].concat(),
-            );
-            let (mut record, after) = open();
-            assert_eq!(after, before);
-            record.write(&folder, &content).unwrap();
-            assert_eq!(open().1.unwrap(), content);
+        let read = || reopened(home.path()).read("record").unwrap().unwrap().to_vec();
+        reopened(home.path()).write("record", &[&[0; 2000]]).unwrap();
+        let copies = reopened(home.path()).copies("record");
+        for turn in 1..4u8 {
+            let [first, second] = [turn, turn + 1].map(|turn| &copies[usize::from(turn % 2)]);
+            let old = fs::read(first).unwrap();
+            reopened(home.path()).write("record", &[&[turn; 2000]]).unwrap();
+            let new = fs::read(first).unwrap();
+            let torn = [&new[..512], &old[512..]].concat();
+            for (files, kept) in
+                [([&torn, &old], turn - 1), ([&new, &old], turn), ([&new, &torn], turn)]
+            {
+                fs::write(first, files[0]).and_then(|()| fs::write(second, files[1])).unwrap();
+                assert_eq!(read(), [kept; 2000]);
+            }
         }
     }
 }

@@ -1,7 +1,9 @@
 //! The question behind a sum, and its terms.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
+use bytemuck::cast_slice;
 use ring::digest::{Context, SHA256};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -137,6 +139,25 @@ impl Words {
 
     pub fn is_empty(&self) -> bool {
         self.len() == 0
+    }
+
+    pub fn to_le_bytes(&self) -> Cow<'_, [u8]> {
+        match self {
+            Self::U32(words) if cfg!(target_endian = "little") => cast_slice(words).into(),
+            Self::U64(words) if cfg!(target_endian = "little") => cast_slice(words).into(),
+            Self::U32(words) => words.iter().flat_map(|word| word.to_le_bytes()).collect(),
+            Self::U64(words) => words.iter().flat_map(|word| word.to_le_bytes()).collect(),
+        }
+    }
+
+    pub fn from_le_bytes(width: Width, bytes: &[u8]) -> Self {
+        fn words<W, const N: usize>(bytes: &[u8], word: fn([u8; N]) -> W) -> Vec<W> {
+            bytes.as_chunks().0.iter().copied().map(word).collect()
+        }
+        match width {
+            Width::U32 => Self::U32(words(bytes, u32::from_le_bytes)),
+            Width::U64 => Self::U64(words(bytes, u64::from_le_bytes)),
+        }
     }
 
     /// The plain way to sum.

@@ -25,10 +25,15 @@ pub const SHARD_PAD: Domain = Domain("tacita/1 shard pad");
 pub const SUM_ROUND: Domain = Domain("tacita/1 sum round");
 pub const SUM_VIEW: Domain = Domain("tacita/1 sum view");
 pub const SUM_ADVERT: Domain = Domain("tacita/1 sum advert");
+pub const SUM_RECEIPT: Domain = Domain("tacita/1 sum receipt");
+pub const SUM_TERM_KEY: Domain = Domain("tacita/1 sum term key");
+pub const SUM_TERM: Domain = Domain("tacita/1 sum term");
 pub const SUM_SEED: Domain = Domain("tacita/1 sum seed");
 pub const SUM_SEAL: Domain = Domain("tacita/1 sum seal");
 pub const SUM_MASK: Domain = Domain("tacita/1 sum mask");
 pub const SUM_SURVIVORS: Domain = Domain("tacita/1 sum survivors");
+pub const LEDGER_MARK: Domain = Domain("tacita/1 ledger mark");
+pub const LEDGER_SEAL: Domain = Domain("tacita/1 ledger seal");
 
 impl Domain {
     pub const fn as_bytes(self) -> &'static [u8] {

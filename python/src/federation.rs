@@ -144,11 +144,11 @@ fn coordinate_custom(
     Ok((address, Box::new(remainder)))
 }
 
-/// The key, the coordinator's address, the state folder, and whether to accept the roster.
-type Place = (PathBuf, String, PathBuf, bool);
+/// The key, the coordinator's address, the state folder, and what the ledger is told.
+type Place = (PathBuf, String, PathBuf, bool, Option<f64>);
 
-fn seat((key, server, state, accept_roster): Place) -> SeatArgs {
-    SeatArgs { key, server, state, accept_roster }
+fn seat((key, server, state, accept_changes, max_epsilon): Place) -> SeatArgs {
+    SeatArgs { key, server, state, accept_changes, max_epsilon }
 }
 
 /// What Python needs to turn a frame into a job's rows and labels.
@@ -198,7 +198,7 @@ pub fn join(
         let seat = Seat::open(&job, &seat(place), cancel, |schedule, saved| {
             site::built_in(schedule, training, test, saved)
         })?;
-        seat.announce()?;
+        seat.announce();
         let half = seat.run()?;
         Ok(Ending {
             model: half.model().cloned(),
@@ -225,7 +225,7 @@ pub fn join_custom(
         let seat = Seat::open(&job, &seat(place), cancel, |schedule, saved| {
             custom::Member::new(schedule, trainer, saved)
         })?;
-        seat.announce()?;
+        seat.announce();
         let half = seat.run()?;
         let (parameters, metrics) = half.result().expect("the last request was answered");
         Ok(Ending { parameters: Some(parameters.clone()), metrics, ..Ending::default() })

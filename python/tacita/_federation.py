@@ -123,7 +123,9 @@ def join(
     key: Path,
     server: str,
     state: Path,
+    accept_changes: bool = False,
     accept_roster: bool = False,
+    max_epsilon: float | None = None,
 ) -> Outcome:
     """Take part in a job as a site until it is done, dialling the coordinator as often as needed.
 
@@ -136,9 +138,14 @@ def join(
         key: This site's `.key` file. Its ledger of jobs is kept beside it.
         server: The coordinator's `HOST:PORT`.
         state: A folder for the job's progress and audit log. The same call resumes from it.
-        accept_roster: Join although an earlier job's roster is almost the same.
+        accept_changes: Join without an epsilon, although an earlier job on these columns had
+            another roster or other rows. The ledger cannot see a trainer's rows, so it takes them
+            to differ from those of any other job.
+        accept_roster: Another name for `accept_changes`.
+        max_epsilon: The most that all of this key's jobs may spend together. The ledger keeps it
+            until another is given; `math.inf` lifts it.
     """
-    place = key, server, state, accept_roster
+    place = key, server, state, accept_changes or accept_roster, max_epsilon
     if trainer is not None and data is None and test is None:
         adapter = Adapter(trainer)
         ending = _native.join_custom(job, place, adapter.layout.shaped, adapter)

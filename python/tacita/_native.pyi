@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from ._keys import Path
 from ._trainer import Adapter, Shaped
 
-_Place: TypeAlias = tuple[Path, str, Path, bool]
+_Place: TypeAlias = tuple[Path, str, Path, bool, float | None]
 _Data: TypeAlias = Sequence[Path] | tuple[NDArray[Any], Sequence[int]]
 _Outcome: TypeAlias = tuple[Model | None, list[bytearray], str]
 

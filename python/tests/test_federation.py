@@ -1,3 +1,4 @@
+import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -137,6 +138,23 @@ def test_a_job_outlives_a_faulty_trainer_and_a_restarted_coordinator(pool):
     assert all(site.result().parameters for site in sites)
     assert (steady["a"].rounds, steady["c"].rounds) == ([1, 2, 3], [2, 3])
     assert_moved_by(join("c", hub.address, Adding(0, 1)), 12)
+
+
+def test_the_ledger_cannot_vouch_for_a_trainers_rows(pool):
+    write_job("abc", CUSTOM)
+    for options in [{}, {"accept_changes": True}, {"accept_roster": True}]:
+        with coordinator(parameters=initial()) as hub:
+            if options:
+                with pytest.raises(tacita.InputError, match="cannot tell.*accept_changes"):
+                    join("a", hub.address, Adding(1, 1))
+            sites = [pool.submit(join, it, hub.address, Adding(1, 1), **options) for it in "abc"]
+            hub.run()
+        assert all(site.result().parameters for site in sites)
+        for folder in ["hub", *"abc"]:
+            shutil.rmtree(folder)
+    for options in [{"max_epsilon": 8}, {"accept_changes": True}]:
+        with pytest.raises(tacita.InputError, match="lifetime limit of 8"):
+            join("a", hub.address, Adding(1, 1), **options)
 
 
 def test_a_site_with_other_arrays_is_told_which(pool):

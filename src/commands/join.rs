@@ -40,7 +40,7 @@ pub fn run(args: Args, mut guard: Guard) -> Result {
     })?;
     let file =
         args.output.map_or_else(|| guard.claim(&args.seat.state.join("model.tacita")), Ok)?;
-    seat.announce()?;
+    seat.announce();
     if args.dry_run {
         return Ok(());
     }

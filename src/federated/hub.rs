@@ -11,7 +11,7 @@ use tacita_federation::{Coordinator, Report, Schedule};
 use tacita_protocol::quic;
 use tacita_server::coordinator::{self, Coordination, Event, Half, Options};
 
-use super::{Federated, name};
+use super::{Federated, name, show_mended};
 use crate::error::{Error, Result};
 use crate::{keys, output};
 
@@ -58,6 +58,7 @@ impl<H: Half> Hub<H> {
         let options = Options { patience, cancel, ..Options::default() };
         let start = |saved: Option<&[u8]>| start(&schedule, saved);
         let job = Coordination::open(agreement, &identity, address, &args.state, options, start)?;
+        show_mended(job.mended());
         Ok(Self { schedule, job })
     }
 
@@ -128,10 +129,6 @@ fn show(event: Event, half: &impl Half, report: &Report, schedule: &Schedule) {
 
 impl From<coordinator::Error> for Error {
     fn from(error: coordinator::Error) -> Self {
-        match error {
-            coordinator::Error::Job(error) => error.into(),
-            coordinator::Error::OtherKey { .. } => Self::input(error),
-            _ => Self::failure(error),
-        }
+        if error.is_bad_input() { Self::input(error) } else { Self::failure(error) }
     }
 }

@@ -3,7 +3,7 @@
 mod hub;
 mod seat;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tacita_federation::custom::Form;
@@ -14,6 +14,7 @@ use tacita_protocol::aggregation::Agreement;
 pub use self::hub::{Hub, HubArgs};
 pub use self::seat::{Seat, SeatArgs};
 use crate::error::{Error, Result};
+use crate::output;
 
 /// A job file with what it takes to federate it.
 #[derive(Clone)]
@@ -33,6 +34,12 @@ impl Federated {
         let agreement =
             Agreement::new(&job, schedule.steps()).map_err(|cause| Error::in_file(path, cause))?;
         Ok(Self { schedule, agreement: Arc::new(agreement) })
+    }
+}
+
+fn show_mended(files: &[PathBuf]) {
+    for file in files {
+        output::note(format_args!("{file:?} was damaged, and has been restored from its copy"));
     }
 }
 

@@ -4,13 +4,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use tacita_client::site::{self, Event, Finished, Half, Ledger, Options, Participant};
+use tacita_client::site::{
+    self, Event, Finished, Half, History, LIMIT_DELTA, Ledger, Options, Participant,
+};
 use tacita_data::inert::listed;
 use tacita_federation::Schedule;
-use tacita_protocol::aggregation::Agreement;
 use tacita_protocol::quic;
 
-use super::{Federated, name};
+use super::{Federated, name, show_mended};
 use crate::error::{Error, Result};
 use crate::{keys, output};
 
@@ -25,16 +26,20 @@ pub struct SeatArgs {
     /// A folder for this job's progress and audit log; the same command resumes from it
     #[arg(long, value_name = "DIR")]
     pub state: PathBuf,
-    /// Join although an earlier job's roster differs from this one by a single site
-    #[arg(long)]
-    pub accept_roster: bool,
+    /// Join without an epsilon, although an earlier job on these columns had another roster or
+    /// other rows
+    #[arg(long, visible_alias = "accept-roster")]
+    pub accept_changes: bool,
+    /// The most that all of this key's jobs may spend together. The ledger keeps it until another
+    /// is given; inf lifts it
+    #[arg(long, value_name = "EPSILON")]
+    pub max_epsilon: Option<f64>,
 }
 
 /// A site that is ready to connect.
 pub struct Seat<H> {
     job: Federated,
     server: String,
-    ledger: Ledger,
     participant: Participant<H>,
 }
 
@@ -48,8 +53,9 @@ impl<H: Half> Seat<H> {
     ) -> Result<Self> {
         let (identity, server) = (keys::read_identity(&args.key)?, args.server.clone());
         quic::resolve(&server).map_err(Error::input)?;
-        let ledger = Ledger::beside(&args.key, args.accept_roster);
-        let options = Options::new(server.clone(), args.state.clone(), ledger.clone());
+        let ledger = Ledger::beside(&args.key, args.accept_changes);
+        args.max_epsilon.map(|epsilon| ledger.set_limit(epsilon)).transpose()?;
+        let options = Options::new(server.clone(), args.state.clone(), ledger);
         let start = |saved: Option<&[u8]>| start(&job.schedule, saved);
         let participant = Participant::open(
             job.agreement.clone(),
@@ -57,19 +63,16 @@ impl<H: Half> Seat<H> {
             Options { cancel, ..options },
             start,
         )?;
-        Ok(Self { job: job.clone(), server, ledger, participant })
+        show_mended(participant.mended());
+        Ok(Self { job: job.clone(), server, participant })
     }
 
     /// Says what the job will release.
-    pub fn announce(&self) -> Result {
+    pub fn announce(&self) {
         let Federated { schedule, agreement } = &self.job;
         let sites = listed(agreement.names());
         output::note(format_args!("{}The sites are {sites}.", schedule.describe()));
-        if self.participant.has_begun() {
-            Ok(())
-        } else {
-            show_earlier_jobs(&self.ledger, agreement)
-        }
+        self.participant.history().into_iter().for_each(show_history);
     }
 
     /// Answers the coordinator until the job is done, and gives the finished half.
@@ -98,8 +101,8 @@ impl<H: Half> Seat<H> {
     }
 }
 
-fn show_earlier_jobs(ledger: &Ledger, agreement: &Agreement) -> Result {
-    match ledger.spent_before(agreement)? {
+fn show_history(history: &History) {
+    match (history.jobs, history.epsilon) {
         (0, _) => {}
         (jobs, f64::INFINITY) => output::note(format_args!(
             "Earlier jobs on these columns: {jobs}, not all with differential privacy."
@@ -108,7 +111,12 @@ fn show_earlier_jobs(ledger: &Ledger, agreement: &Agreement) -> Result {
             "Earlier jobs on these columns: {jobs}, which together spent epsilon {epsilon:.2}."
         )),
     }
-    Ok(())
+    if let Some([total, limit]) = history.lifetime {
+        output::note(format_args!(
+            "With this one, this key's jobs with an epsilon spend {total:.2} of its lifetime limit \
+             of {limit}, at delta {LIMIT_DELTA:e}."
+        ));
+    }
 }
 
 impl From<site::Error> for Error {

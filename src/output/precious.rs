@@ -31,7 +31,7 @@ pub(super) fn kind(path: &Path, is_in_own_state: bool) -> Option<Kind> {
     let opening = opening(path);
     match path.extension().map(|extension| extension.as_encoded_bytes()) {
         _ if opening.is_some() => opening,
-        Some(b"ledger") => Some(Kind::Ledger),
+        Some(b"ledger" | b"seal") => Some(Kind::Ledger),
         Some(b"budget" | b"strikes") => Some(Kind::State),
         None | Some(b"log" | b"partial") if is_in_own_state => Some(Kind::StateName),
         _ if path.ends_with("audit.log") && is_beside_state(path) => Some(Kind::State),

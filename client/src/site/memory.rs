@@ -4,101 +4,198 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::Path;
 
-use tacita_federation::Digest;
+use serde::{Deserialize, Serialize};
 use tacita_federation::state::Folder;
-use tacita_protocol::aggregation::messages::{Advert, Lineage};
+use tacita_federation::{Digest, Request, Width, Words};
+use tacita_protocol::aggregation::messages::Lineage;
+use tacita_protocol::aggregation::{Commitment, Salt};
 use zeroize::Zeroizing;
 
 use super::audit::Audit;
 use super::{Error, Result};
 
-/// What the half saved. It holds the seed of the latest noise.
+/// An [`Account`], and then what the half saved, which may hold the seed of the latest noise.
 const ACCOUNT: &str = "account";
-/// The latest step for which this site signed a list of survivors.
-const ENDORSED: &str = "endorsed";
+/// The latest request's digest, whether the words are wide, and the words.
+const TERM: &str = "term";
+const PEERS: &str = "peers";
 const FINISHED: &str = "finished";
-const LINEAGE: &str = "lineage";
-/// Each site's lineage as this one first saw it.
-const ROSTER_LINEAGES: &str = "roster-lineages";
+
+#[derive(Serialize, Deserialize)]
+struct Account {
+    lineage: Lineage,
+    salt: Salt,
+    /// The latest step for which this site signed a list of survivors.
+    endorsed: Option<u32>,
+}
+
+/// What each site, this one included, has signed, as this site first saw it.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+struct Peers {
+    lineages: BTreeMap<usize, Lineage>,
+    /// The latest step, which the commitments are for.
+    step: u32,
+    commitments: BTreeMap<usize, Commitment>,
+}
+
+/// The answer to the latest request. It is worked out once: on another processor, or from a trainer
+/// that draws at random, a second one would differ, and the two sums would show by how much.
+pub(super) struct Term {
+    request: Digest,
+    pub words: Words,
+    pub commitment: Commitment,
+}
+
+/// How a site contradicts what it signed before.
+pub(super) enum Changed {
+    Lineage(usize),
+    Term(usize),
+}
 
 pub(super) struct Memory {
     pub folder: Folder,
     pub audit: Audit,
-    lineage: Option<Lineage>,
-    roster_lineages: BTreeMap<usize, Lineage>,
-    begun: bool,
-    endorsed: Option<u32>,
-    finished: bool,
+    account: Account,
+    /// `None` until the site has begun. Till then the folder is free for another job.
+    half: Option<Zeroizing<Vec<u8>>>,
+    term: Option<Term>,
+    peers: Peers,
+    has_result: bool,
 }
 
 impl Memory {
-    /// Also gives what the half saved.
-    pub fn open(path: &Path, job: Digest) -> Result<(Self, Option<Zeroizing<Vec<u8>>>)> {
-        let folder = Folder::open(path, job)?;
-        let saved = folder.read(ACCOUNT)?.map(Zeroizing::new);
-        let memory = Self {
-            lineage: folder.read_value(LINEAGE)?,
-            roster_lineages: folder.read_value(ROSTER_LINEAGES)?.unwrap_or_default(),
-            audit: Audit::open(path).map_err(Error::Save)?,
-            begun: saved.is_some(),
-            endorsed: folder.read_value(ENDORSED)?,
-            finished: folder.read(FINISHED)?.is_some(),
-            folder,
+    pub fn open(path: &Path, job: Digest) -> Result<Self> {
+        let mut folder = Folder::open(path, job)?;
+        let (account, term) = (folder.read(ACCOUNT)?, folder.read(TERM)?);
+        let (peers, result) = (folder.read_value(PEERS)?, folder.last_request()?);
+        let (account, half) = match &account {
+            Some(bytes) => postcard::take_from_bytes(bytes)
+                .map(|(account, half)| (account, Some(Zeroizing::new(half.to_vec()))))
+                .map_err(|_| folder.lost(ACCOUNT))?,
+            None if term.is_some() || peers.is_some() || result.is_some() => {
+                return Err(folder.lost(ACCOUNT).into());
+            }
+            None => {
+                (Account { lineage: Lineage::fresh(), salt: Salt::fresh(), endorsed: None }, None)
+            }
         };
-        Ok((memory, saved))
+        let term = term.map(|bytes| Term::parse(&bytes, &account.salt).ok_or(folder.lost(TERM)));
+        Ok(Self {
+            term: term.transpose()?,
+            audit: Audit::open(path).map_err(Error::Save)?,
+            peers: peers.unwrap_or_default(),
+            has_result: result.is_some(),
+            folder,
+            account,
+            half,
+        })
+    }
+
+    /// What the half last saved.
+    pub fn half(&self) -> Option<&[u8]> {
+        self.half.as_ref().map(|saved| &saved[..])
     }
 
     pub fn has_begun(&self) -> bool {
-        self.begun
+        self.half.is_some()
     }
 
     pub fn save_half(&mut self, saved: &[u8]) -> io::Result<()> {
-        self.begun = true;
-        self.folder.write(ACCOUNT, saved)
+        self.half = Some(Zeroizing::new(saved.to_vec()));
+        self.save_account()
     }
 
-    /// Drawn on first use, so that a site that never begins leaves its folder free for another job.
-    pub fn lineage(&mut self) -> io::Result<Lineage> {
-        if let Some(lineage) = self.lineage {
-            return Ok(lineage);
-        }
-        let lineage = Lineage::fresh();
-        self.folder.write_value(LINEAGE, &lineage)?;
-        Ok(*self.lineage.insert(lineage))
+    pub fn lineage(&self) -> Lineage {
+        self.account.lineage
     }
 
-    /// Remembers the lineages in checked `adverts`, and gives a site whose lineage has changed.
-    pub fn pin_lineages(&mut self, adverts: &[Option<Advert>]) -> io::Result<Option<usize>> {
-        let (known, mut changed) = (self.roster_lineages.len(), None);
-        for (site, advert) in adverts.iter().enumerate() {
-            let Some(Advert { keys, .. }) = advert else { continue };
-            if *self.roster_lineages.entry(site).or_insert(keys.lineage) != keys.lineage {
-                changed = Some(site);
+    /// Forgets the term unless it answers `request`.
+    pub fn has_term_for(&mut self, request: &Request) -> bool {
+        self.term.take_if(|term| term.request != request.digest());
+        self.term.is_some()
+    }
+
+    pub fn term(&self) -> &Term {
+        self.term.as_ref().expect("a sum begins with its term")
+    }
+
+    pub fn save_term(&mut self, request: &Request, words: Words) -> io::Result<()> {
+        let (request, is_wide) = (request.digest(), u8::from(words.width() == Width::U64));
+        self.folder.write(TERM, &[&request, &[is_wide], &words.to_le_bytes()])?;
+        self.term = Some(Term::new(request, words, &self.account.salt));
+        Ok(())
+    }
+
+    /// Remembers what sites have signed in `step`, unless one of them contradicts itself.
+    pub fn pin(
+        &mut self,
+        step: u32,
+        signed: impl IntoIterator<Item = (usize, Lineage, Option<Commitment>)>,
+    ) -> io::Result<Option<Changed>> {
+        let mut peers = self.peers.clone();
+        for (site, lineage, commitment) in signed {
+            if *peers.lineages.entry(site).or_insert(lineage) != lineage {
+                return Ok(Some(Changed::Lineage(site)));
+            }
+            let Some(commitment) = commitment else { continue };
+            if std::mem::replace(&mut peers.step, step) != step {
+                peers.commitments.clear();
+            }
+            if *peers.commitments.entry(site).or_insert(commitment) != commitment {
+                return Ok(Some(Changed::Term(site)));
             }
         }
-        if self.roster_lineages.len() > known {
-            self.folder.write_value(ROSTER_LINEAGES, &self.roster_lineages)?;
+        if peers != self.peers {
+            self.folder.write_value(PEERS, &peers)?;
+            self.peers = peers;
         }
-        Ok(changed)
+        Ok(None)
     }
 
     pub fn has_endorsed(&self, step: u32) -> bool {
-        self.endorsed == Some(step)
+        self.account.endorsed == Some(step)
     }
 
     pub fn save_endorsement(&mut self, step: u32) -> io::Result<()> {
-        self.endorsed = Some(step);
-        self.folder.write_value(ENDORSED, &step)
+        self.account.endorsed = Some(step);
+        self.save_account()
+    }
+
+    pub fn has_result(&self) -> bool {
+        self.has_result
+    }
+
+    pub fn save_result(&mut self, last: &Request) -> io::Result<()> {
+        self.folder.keep_last_request(last).inspect(|()| self.has_result = true)
     }
 
     pub fn is_finished(&self) -> bool {
-        self.finished
+        self.folder.is_marked(FINISHED)
     }
 
     pub fn save_finished(&mut self) -> io::Result<()> {
-        self.folder.write(FINISHED, &[])?;
-        self.finished = true;
+        self.folder.mark(FINISHED)?;
+        self.folder.remove(TERM)?;
         self.audit.append("the job is finished")?;
         self.audit.sync()
+    }
+
+    fn save_account(&mut self) -> io::Result<()> {
+        let account = postcard::to_stdvec(&self.account).expect("an account serialises");
+        let half = self.half.as_ref().map_or(&[][..], |saved| saved);
+        self.folder.write(ACCOUNT, &[&Zeroizing::new(account), half])
+    }
+}
+
+impl Term {
+    fn new(request: Digest, words: Words, salt: &Salt) -> Self {
+        Self { request, commitment: salt.commit(&request, &words), words }
+    }
+
+    fn parse(bytes: &[u8], salt: &Salt) -> Option<Self> {
+        let (&request, rest) = bytes.split_first_chunk()?;
+        let (&is_wide, words) = rest.split_first()?;
+        let width = if is_wide == 0 { Width::U32 } else { Width::U64 };
+        Some(Self::new(request, Words::from_le_bytes(width, words), salt))
     }
 }

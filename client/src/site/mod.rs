@@ -1,11 +1,12 @@
 //! Taking part in a federated job as a site, whatever the coordinator does.
 
 mod audit;
+mod error;
+mod half;
 mod ledger;
 mod memory;
 mod session;
 
-use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -13,13 +14,15 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use tacita_federation::{Examples, Request, Schedule, Site, Step, Words, custom};
-use tacita_protocol::aggregation::{Agreement, Deviation};
+use tacita_federation::{Request, Step};
+use tacita_protocol::aggregation::Agreement;
 use tacita_protocol::channel::{Channel, Traffic};
-use tacita_protocol::quic::{self, Connection, Identity, PublicKey, Service};
-use zeroize::Zeroizing;
+use tacita_protocol::quic::{self, Connection, Identity, Service};
 
-pub use ledger::Ledger;
+pub use error::{Error, Result};
+pub use half::{Half, Save, built_in};
+use ledger::Entry;
+pub use ledger::{History, LIMIT_DELTA, Ledger};
 use memory::Memory;
 use session::Session;
 
@@ -27,109 +30,6 @@ use session::Session;
 const DIAL_TIME: Duration = Duration::from_secs(2);
 /// How often the cancellation flag is looked at, and the least time between two attempts.
 const TICK: Duration = Duration::from_millis(50);
-
-pub type Result<T, E = Error> = std::result::Result<T, E>;
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("the job lists no site with the key {0}")]
-    NotInRoster(PublicKey),
-    #[error("the coordinator has a different job file:\n  {}", .0.join("\n  "))]
-    DifferentJob(Vec<String>),
-    #[error(
-        "job {earlier} summed the same columns over a roster so like this one that comparing the \
-         two can reveal the data of a single site. Give the job an epsilon, or pass --accept-roster"
-    )]
-    SimilarRoster { earlier: String },
-    #[error(
-        "the job is under way, but this site's state folder is empty. Give the folder that it \
-         began with, or start the job anew at every party"
-    )]
-    StateLost,
-    #[error(
-        "site {0} has come back with a new state folder, and going on could reveal its data. It \
-         must give the folder that it began with, or every party must start the job anew"
-    )]
-    PeerBeganAgain(String),
-    #[error("the ledger {path:?}: {cause}")]
-    Ledger { path: PathBuf, cause: String },
-    #[error("the coordinator broke the protocol: {0}")]
-    Deviation(#[from] Deviation),
-    #[error(transparent)]
-    Job(#[from] tacita_federation::Error),
-    #[error(transparent)]
-    Connect(#[from] quic::Error),
-    #[error(transparent)]
-    Channel(#[from] tacita_protocol::Error),
-    #[error("cannot save the site's state: {0}")]
-    Save(#[source] io::Error),
-    #[error("the job was interrupted; the same command resumes it")]
-    Cancelled,
-}
-
-impl Error {
-    /// Whether the user's own files are at fault.
-    pub fn is_bad_input(&self) -> bool {
-        match self {
-            Self::NotInRoster(_) | Self::DifferentJob(_) => true,
-            Self::StateLost | Self::SimilarRoster { .. } | Self::Ledger { .. } => true,
-            Self::Job(error) => error.is_bad_input(),
-            _ => false,
-        }
-    }
-
-    /// Whether connecting again may help.
-    fn is_passing(&self) -> bool {
-        match self {
-            Self::Connect(cause) => cause.is_passing(),
-            Self::Channel(cause) => cause.of_connection().is_some_and(quic::Error::is_passing),
-            _ => false,
-        }
-    }
-
-    /// What the coordinator is told. Any other message might quote the site's data.
-    fn public_reason(&self) -> String {
-        match self {
-            Self::Deviation(_) | Self::PeerBeganAgain(_) | Self::Cancelled => self.to_string(),
-            _ if self.is_passing() => String::new(),
-            _ => "the site stopped on an error, which its own log gives".into(),
-        }
-    }
-}
-
-/// Durably stores what a [`Half`] must remember.
-pub type Save<'a> = &'a mut dyn FnMut(&[u8]) -> io::Result<()>;
-
-/// A site's half of an algorithm.
-pub trait Half {
-    /// This site's term. It must refuse to go back to an earlier step, and must give the same term
-    /// when the latest request is repeated: `save` is there to make both hold after a restart.
-    fn answer(&mut self, request: &Request, save: Save) -> tacita_federation::Result<Words>;
-}
-
-impl Half for Site {
-    fn answer(&mut self, request: &Request, save: Save) -> tacita_federation::Result<Words> {
-        self.answer(request, |account| {
-            save(&Zeroizing::new(postcard::to_stdvec(account).expect("an account serialises")))
-        })
-    }
-}
-
-impl<T: custom::Trainer> Half for custom::Member<T> {
-    fn answer(&mut self, request: &Request, save: Save) -> tacita_federation::Result<Words> {
-        self.answer(request, save)
-    }
-}
-
-/// The built-in half, from what it `saved` if it has begun.
-pub fn built_in(
-    schedule: &Schedule,
-    training: Examples,
-    test: Option<Examples>,
-    saved: Option<&[u8]>,
-) -> tacita_federation::Result<Site> {
-    Site::new(schedule, training, test, saved.map(tacita_federation::restore).transpose()?)
-}
 
 /// Something to show the user.
 pub enum Event<'a> {
@@ -177,8 +77,10 @@ pub struct Participant<H> {
     options: Options,
     memory: Memory,
     half: H,
-    /// The latest request's digest and the term for it, which a repeated sum need not work out again.
-    term: Option<([u8; 32], Words)>,
+    /// Until the job has begun: its line in the ledger, and what that holds already.
+    unrecorded: Option<(Entry, History)>,
+    /// Whether the half has answered the last request in this run, and so holds the job's result.
+    concluded: bool,
     traffic: Traffic,
 }
 
@@ -194,25 +96,26 @@ impl<H: Half> Participant<H> {
             return Err(Error::NotInRoster(identity.public()));
         }
         quic::resolve(&options.server)?;
-        let (memory, saved) = Memory::open(&options.state, agreement.roster().job())?;
-        if !memory.has_begun() {
-            options.ledger.check(&agreement)?;
-        }
-        let half = start(saved.as_ref().map(|saved| &saved[..]))?;
-        Ok(Self {
-            agreement,
-            identity,
-            options,
-            memory,
-            half,
-            term: None,
-            traffic: Traffic::default(),
-        })
+        let memory = Memory::open(&options.state, agreement.roster().job())?;
+        let half = start(memory.half())?;
+        let unrecorded = if memory.has_begun() {
+            options.ledger.check_whole().map(|()| None)?
+        } else {
+            let entry = Entry::new(&agreement, &identity, half.columns());
+            options.ledger.check(&entry).map(|history| Some((entry, history)))?
+        };
+        let (concluded, traffic) = Default::default();
+        Ok(Self { agreement, identity, options, memory, half, unrecorded, concluded, traffic })
     }
 
-    /// Whether this site has answered a request of the job, in this run or an earlier one.
-    pub fn has_begun(&self) -> bool {
-        self.memory.has_begun()
+    /// What the ledger says of earlier jobs, unless this one has begun.
+    pub fn history(&self) -> Option<&History> {
+        self.unrecorded.as_ref().map(|(_, history)| history)
+    }
+
+    /// The state files that were damaged, and have been written anew from their copies.
+    pub fn mended(&self) -> &[PathBuf] {
+        self.memory.folder.mended()
     }
 
     /// Answers the coordinator until the job is done, connecting again as often as it takes.
@@ -228,9 +131,7 @@ impl<H: Half> Participant<H> {
             if !error.is_passing() {
                 return Err(error);
             }
-            if last_contact.elapsed() >= self.options.linger
-                && self.memory.folder.last_request()?.is_some()
-            {
+            if last_contact.elapsed() >= self.options.linger && self.memory.has_result() {
                 break;
             }
             if !std::mem::replace(&mut reported, true) {
@@ -238,9 +139,12 @@ impl<H: Half> Participant<H> {
             }
             thread::sleep(TICK);
         }
-        // After a restart, answering the last request again gives the half the job's result.
-        let lost = || tacita_federation::Error::State("the job's result is missing".into());
-        self.work_out(&self.memory.folder.last_request()?.ok_or_else(lost)?)?;
+        // The connection is gone, so the coordinator sees nothing of this answer, not even its time.
+        if !self.concluded {
+            let folder = &mut self.memory.folder;
+            let last = folder.last_request()?.ok_or_else(|| folder.lost_result())?;
+            self.half.answer(&last, &mut |saved| self.memory.save_half(saved))?;
+        }
         Ok(Finished {
             half: self.half,
             confirmed: self.memory.is_finished(),
@@ -266,31 +170,39 @@ impl<H: Half> Participant<H> {
         match &outcome {
             // Closing would cut off the last message, which the coordinator needs.
             Ok(()) | Err(Error::DifferentJob(_)) => {}
-            Err(error) => connection.close(&error.public_reason()),
+            Err(error) => match error.stop() {
+                Some(stop) => stop.tell(&connection),
+                None => connection.close(&error.public_reason()),
+            },
         }
         outcome
     }
 
-    /// Makes [`Self::term`] the answer to `request`.
-    fn work_out(&mut self, request: &Request) -> Result<()> {
-        let digest = request.digest();
-        self.term.take_if(|(answered, _)| *answered != digest);
-        if self.term.is_some() {
-            return Ok(());
-        }
-        if !self.memory.has_begun() {
+    /// Binds the site to `request`, on disk, before any work is done for it.
+    fn admit(&mut self, request: &Request) -> Result<()> {
+        if let Some((entry, _)) = &self.unrecorded {
             // The others would repeat their terms, and this site's new one would stand out.
             let mut past = self.agreement.steps().iter().take(request.step as usize);
             if past.any(|step| !step.may_miss_sites && !step.dispensable) {
                 return Err(Error::StateLost);
             }
-            self.options.ledger.record(&self.agreement)?;
+            self.options.ledger.record(entry)?;
+            self.unrecorded = None;
         }
-        let term = self.half.answer(request, &mut |saved| self.memory.save_half(saved))?;
-        if request.step == self.agreement.last_step() {
-            self.memory.folder.keep_last_request(request).map_err(Error::Save)?;
+        self.half.admit(request, &mut |saved| self.memory.save_half(saved))?;
+        if request.step == self.agreement.last_step() && !self.memory.has_result() {
+            self.memory.save_result(request).map_err(Error::Save)?;
         }
-        self.term = Some((digest, term));
+        Ok(())
+    }
+
+    /// Makes the stored term the answer to `request`, which has been admitted.
+    fn work_out(&mut self, request: &Request) -> Result<()> {
+        if !self.memory.has_term_for(request) {
+            let term = self.half.answer(request, &mut |saved| self.memory.save_half(saved))?;
+            self.concluded = request.step == self.agreement.last_step();
+            self.memory.save_term(request, term).map_err(Error::Save)?;
+        }
         Ok(())
     }
 

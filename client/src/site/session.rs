@@ -1,12 +1,15 @@
 //! One connection to the coordinator. Whatever is sent is first in the account and the audit log.
 
 use tacita_data::inert::quoted;
-use tacita_federation::{Bulk, Request, Step, Words};
-use tacita_protocol::aggregation::messages::{self, Advert, ToCoordinator, ToSite};
+use tacita_federation::{Bulk, Request, Words};
+use tacita_protocol::aggregation::messages::{self, Advert, Lineage, ToCoordinator, ToSite};
 use tacita_protocol::aggregation::site::{Advertised, Agreed, Endorsed, Masked, Sharing};
-use tacita_protocol::aggregation::{Deviation, Masks, present};
+use tacita_protocol::aggregation::{
+    Commitment, Deviation, Masks, Receipt, Round, entries, present,
+};
 use tacita_protocol::channel::Channel;
 
+use super::memory::Changed;
 use super::{Error, Event, Half, Participant, Result};
 
 /// How far the sum under way has come.
@@ -39,9 +42,13 @@ impl<H: Half> Session<'_, H> {
                     bulk = self.receive_bulk(bytes, limit, bulk.recycle())?;
                     None
                 }
-                ToSite::Request { step, detail } => {
+                ToSite::Proposal { step, detail } => {
+                    self.acknowledge(&Request { step, bulk: bulk.clone(), detail })?;
+                    None
+                }
+                ToSite::Request { step, detail, receipts } => {
                     place = step;
-                    self.begin(&Request { step, bulk: bulk.clone(), detail })?
+                    self.begin(&Request { step, bulk: bulk.clone(), detail }, &receipts)?
                 }
                 ToSite::Finished { detail } => {
                     return self.finish(&Request { step: agreement.last_step(), bulk, detail });
@@ -61,26 +68,45 @@ impl<H: Half> Session<'_, H> {
         Ok(Bulk::new(bytes))
     }
 
-    fn begin(&mut self, request: &Request) -> Result<Option<Stage>> {
+    /// Stores the request, and gives its sum.
+    fn admit(&mut self, request: &Request) -> Result<Round> {
+        let unknown = tacita_federation::Error::UnknownStep(request.step);
+        let (_, round) = self.site.agreement.round(request).ok_or(unknown)?;
+        self.site.admit(request).map(|()| round)
+    }
+
+    fn acknowledge(&mut self, request: &Request) -> Result<()> {
+        let round = self.admit(request)?;
+        let receipt = Receipt::new(&round, &self.site.identity, self.site.memory.lineage());
+        self.send(request.step, "a receipt for the request", &ToCoordinator::Receipt(receipt))
+    }
+
+    fn begin(&mut self, request: &Request, receipts: &[Option<Receipt>]) -> Result<Option<Stage>> {
         let (agreement, place) = (self.site.agreement.clone(), request.step);
-        let unknown = tacita_federation::Error::UnknownStep(place);
-        let (step, round) = agreement.round(request).ok_or(unknown)?;
+        let round = self.admit(request)?;
+        let step = &agreement.steps()[place as usize];
         if self.site.memory.has_endorsed(place) {
             self.send(place, "a refusal to repeat the sum", &ToCoordinator::Abstention)?;
             return Ok(None);
         }
+        if step.compared_first {
+            Receipt::check_all(receipts, &round)?;
+            self.pin(place, entries(receipts).map(|(site, it)| (site, it.lineage, None)))?;
+        }
         (self.watch)(Event::Asked(step));
         self.site.work_out(request)?;
-        let lineage = self.site.memory.lineage().map_err(Error::Save)?;
-        let advertised = Advertised::new(round, &self.site.identity, lineage);
-        self.send(place, "fresh public keys", &ToCoordinator::Advert(advertised.advert()))?;
+        let Participant { identity, memory, .. } = &self.site;
+        let advertised =
+            Advertised::new(round, identity, memory.lineage(), memory.term().commitment);
+        let advert = ToCoordinator::Advert(advertised.advert());
+        self.send(place, "fresh public keys, and a commitment to its numbers", &advert)?;
         Ok(Some(Stage::Advertised(Box::new(advertised))))
     }
 
     fn advance(&mut self, place: u32, stage: Stage, message: ToSite) -> Result<Option<Stage>> {
         Ok(match (stage, message) {
             (Stage::Advertised(state), ToSite::Adverts(adverts)) => match self
-                .agree(*state, &adverts)?
+                .agree(place, *state, &adverts)?
             {
                 Agreed::Masks(masks) => self.upload(place, masks).map(|()| None)?,
                 Agreed::Sharing(state, shares) => {
@@ -109,23 +135,36 @@ impl<H: Half> Session<'_, H> {
         })
     }
 
-    fn agree(&mut self, state: Advertised, adverts: &[Option<Advert>]) -> Result<Agreed> {
-        let agreed = state.agree(adverts)?;
-        match self.site.memory.pin_lineages(adverts).map_err(Error::Save)? {
-            None => Ok(agreed),
-            Some(site) => {
-                let name = self.site.agreement.names().nth(site).unwrap_or_default();
-                Err(Error::PeerBeganAgain(quoted(name)))
-            }
+    fn agree(&mut self, place: u32, state: Advertised, all: &[Option<Advert>]) -> Result<Agreed> {
+        let agreed = state.agree(all)?;
+        let signed = |(site, Advert { keys, .. }): (usize, &Advert)| {
+            (site, keys.lineage, Some(keys.commitment))
+        };
+        self.pin(place, entries(all).map(signed)).map(|()| agreed)
+    }
+
+    /// Stops rather than sum beside a site that contradicts what it has signed before.
+    fn pin(
+        &mut self,
+        place: u32,
+        signed: impl Iterator<Item = (usize, Lineage, Option<Commitment>)>,
+    ) -> Result<()> {
+        let changed = self.site.memory.pin(place, signed).map_err(Error::Save)?;
+        let name = |site| quoted(self.site.agreement.names().nth(site).unwrap_or_default());
+        match changed {
+            None => Ok(()),
+            Some(Changed::Lineage(site)) => Err(Error::PeerBeganAgain(name(site))),
+            Some(Changed::Term(site)) => Err(Error::ChangedTerm(name(site))),
         }
     }
 
     fn upload(&mut self, place: u32, masks: Masks) -> Result<()> {
-        let Step { words, purpose, .. } = self.site.agreement.steps()[place as usize];
+        let purpose = self.site.agreement.steps()[place as usize].purpose;
+        let words = self.site.memory.term().words.len();
         let what = format!("{words} masked numbers, for the sum of {purpose}");
         self.announce(place, &what)?;
         self.channel.send(&ToCoordinator::Vector);
-        match &self.site.term.as_ref().expect("a sum begins with its term").1 {
+        match &self.site.memory.term().words {
             Words::U32(term) => masks.send(term, self.channel),
             Words::U64(term) => masks.send(term, self.channel),
         }
@@ -133,7 +172,7 @@ impl<H: Half> Session<'_, H> {
     }
 
     fn finish(self, last: &Request) -> Result<()> {
-        self.site.work_out(last)?;
+        self.site.admit(last)?;
         self.site.memory.save_finished().map_err(Error::Save)?;
         self.channel.send(&ToCoordinator::Goodbye);
         self.channel.flush();

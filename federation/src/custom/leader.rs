@@ -10,7 +10,7 @@ use crate::fixed::{self, Scale};
 use crate::sum::to_bytes;
 use crate::{Bulk, Error, Report, Request, Result, Schedule, Words, wide};
 
-const SPOILT: &str = "a site restarted during its sum, or the sum was implausible";
+const SPOILT: &str = "its sum was implausible";
 
 pub struct Leader {
     schedule: Schedule,

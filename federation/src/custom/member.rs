@@ -1,16 +1,13 @@
 //! A site's half of a custom job.
 //!
-//! A trainer need not give the same result twice, and two sums that differ in one site's term
-//! reveal that difference. So a site never trains again for a sum that it has answered. It saves
-//! its small terms. An update that a restart has lost is replaced by random words, which spoil the
-//! sum and cost the job that round.
+//! A trainer may keep state between calls, so it must be called as its peers' trainers are: on no
+//! request before that is stored and compared, on one model in each round, and in every round that
+//! needs this site.
 
 use std::io;
 
-use rand::{Rng, RngExt, SeedableRng};
 use serde::{Deserialize, Serialize};
 use tacita_data::inert::quoted;
-use zeroize::{Zeroize, ZeroizeOnDrop, Zeroizing};
 
 use super::{Array, Metrics, Parameters, Task, mean_metrics, metric_names, rounds};
 use crate::algorithm::SecretRng;
@@ -42,41 +39,101 @@ pub struct Evaluation {
 pub struct Member<T> {
     schedule: Schedule,
     trainer: T,
-    last: Option<Answered>,
+    account: Account,
     update: Option<Update>,
-    result: Option<Parameters>,
+    result: Option<(Parameters, Metrics)>,
 }
 
-#[derive(Serialize, Deserialize, Zeroize, ZeroizeOnDrop)]
-struct Answered {
-    step: u32,
-    request: Digest,
-    seed: [u8; 32],
-    /// The term, unless that is an update.
-    numbers: Vec<f64>,
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+struct Account {
+    /// The latest request's step and digest.
+    latest: Option<(u32, Digest)>,
+    /// Its round, and the digest of its parameters.
+    source: (u32, Digest),
+    /// The latest round in which the trainer has run.
+    trained: u32,
 }
 
 struct Update {
-    /// The round, and the digest of the parameters that it began with.
-    source: (u32, Digest),
+    round: u32,
     changes: Vec<Vec<f32>>,
     rows: u32,
 }
 
 impl<T: Trainer> Member<T> {
-    /// Starts, or resumes from what [`Self::answer`] `saved`.
+    /// Starts, or resumes from what it last `saved`.
     pub fn new(schedule: &Schedule, trainer: T, saved: Option<&[u8]>) -> Result<Self> {
-        let last = saved.map(restore).transpose()?;
-        Ok(Self { schedule: schedule.clone(), trainer, last, update: None, result: None })
+        let account = saved.map(restore).transpose()?.unwrap_or_default();
+        Ok(Self { schedule: schedule.clone(), trainer, account, update: None, result: None })
     }
 
-    /// This site's term. Steps may be left out but never taken out of order, and only the latest
-    /// may be repeated, unchanged. No term exists until `save` has stored its bytes durably.
-    pub fn answer(
+    /// Binds the site to `request`, without calling the trainer. Steps are never taken out of order,
+    /// and only the latest may be repeated, unchanged. `save` must store its bytes durably.
+    pub fn admit(
         &mut self,
         request: &Request,
         save: impl FnOnce(&[u8]) -> io::Result<()>,
+    ) -> Result<()> {
+        let (task, ..) = self.parse(request)?;
+        let Account { latest, source, trained } = self.account;
+        if request.repeats(latest)? {
+            return Ok(());
+        }
+        let (round, needs_round) = match task {
+            Task::Train(round) => (round, round - 1),
+            Task::Update(round) => (round, round),
+            Task::Test => (rounds(self.schedule.job()) + 1, rounds(self.schedule.job())),
+        };
+        if source.0 == round && source.1 != request.bulk.digest() {
+            return Err(Error::MalformedRequest);
+        }
+        if trained < needs_round && self.schedule.job().threshold() == self.schedule.sites() {
+            return Err(Error::SkippedRound(trained + 1));
+        }
+        let latest = Some((request.step, request.digest()));
+        self.keep(Account { latest, source: (round, request.bulk.digest()), trained }, save)
+    }
+
+    /// This site's term. The caller must keep it, since a trainer need not give the same twice.
+    pub fn answer(
+        &mut self,
+        request: &Request,
+        mut save: impl FnMut(&[u8]) -> io::Result<()>,
     ) -> Result<Words> {
+        self.admit(request, &mut save)?;
+        let (task, parameters, scales) = self.parse(request)?;
+        let secret: &mut SecretRng = &mut rand::make_rng();
+        Ok(match task {
+            Task::Train(round) => {
+                let mut numbers = self.evaluate(&parameters, round - 1)?;
+                let Update { changes, rows, .. } = self.fit(&parameters, round)?;
+                numbers.extend(changes.iter().map(|changes| fixed::bound(changes, *rows)));
+                self.keep(Account { trained: round, ..self.account }, save)?;
+                Words::U64(wide::encode(numbers, secret))
+            }
+            Task::Update(round) => {
+                let mut term =
+                    Vec::with_capacity(self.schedule.steps()[request.step as usize].words);
+                let Update { changes, rows, .. } = self.fit(&parameters, round)?;
+                for (changes, scale) in changes.iter().zip(scales) {
+                    scale.encode(changes, *rows, secret, &mut term);
+                }
+                Words::U32(term)
+            }
+            Task::Test => {
+                let numbers = self.evaluate(&parameters, rounds(self.schedule.job()))?;
+                self.result = Some((parameters, mean_metrics(self.schedule.job(), &numbers)));
+                Words::U64(wide::encode(numbers, secret))
+            }
+        })
+    }
+
+    /// Once the last step has been answered: the final arrays, and this site's metrics for them.
+    pub fn result(&self) -> Option<(&Parameters, Metrics)> {
+        self.result.as_ref().map(|(parameters, metrics)| (parameters, metrics.clone()))
+    }
+
+    fn parse(&self, request: &Request) -> Result<(Task, Parameters, Vec<Scale>)> {
         let (job, step) = (self.schedule.job(), request.step);
         let task = Task::at(job, step).ok_or(Error::UnknownStep(step))?;
         let parameters =
@@ -85,48 +142,15 @@ impl<T: Trainer> Member<T> {
         if scales.len() != if let Task::Update(_) = task { job.arrays().len() } else { 0 } {
             return Err(Error::MalformedRequest);
         }
-        if !request.repeats(self.last.as_ref().map(|last| (last.step, last.request)))? {
-            let (numbers, seed) =
-                (self.work(task, &parameters)?, rand::make_rng::<SecretRng>().random());
-            self.last = Some(Answered { step, request: request.digest(), seed, numbers });
-        }
-        let last = self.last.as_ref().expect("the request is the latest");
-        save(&Zeroizing::new(to_bytes(last))).map_err(Error::Save)?;
-
-        let mut secret = SecretRng::from_seed(last.seed);
-        if let Task::Test = task {
-            self.result = Some(parameters);
-        }
-        Ok(match task {
-            Task::Update(round) => {
-                Words::U32(self.update_term(request, round, &scales, &mut secret))
-            }
-            _ => Words::U64(wide::encode(last.numbers.iter().copied(), &mut secret)),
-        })
+        Ok((task, parameters, scales))
     }
 
-    /// Once the last step has been answered: the final arrays, and this site's metrics for them.
-    pub fn result(&self) -> Option<(&Parameters, Metrics)> {
-        let metrics = mean_metrics(self.schedule.job(), &self.last.as_ref()?.numbers);
-        Some((self.result.as_ref()?, metrics))
-    }
-
-    fn work(&mut self, task: Task, parameters: &Parameters) -> Result<Vec<f64>> {
-        match task {
-            Task::Train(round) => {
-                let mut numbers = self.evaluate(parameters, round - 1)?;
-                let Update { changes, rows, .. } = self.fit(parameters, round)?;
-                numbers.extend(changes.iter().map(|changes| fixed::bound(changes, *rows)));
-                Ok(numbers)
-            }
-            Task::Update(round) => self.fit(parameters, round).map(|_| Vec::new()),
-            Task::Test => self.evaluate(parameters, rounds(self.schedule.job())),
-        }
+    fn keep(&mut self, account: Account, save: impl FnOnce(&[u8]) -> io::Result<()>) -> Result<()> {
+        save(&to_bytes(&account)).map_err(Error::Save).inspect(|()| self.account = account)
     }
 
     fn fit(&mut self, parameters: &Parameters, round: u32) -> Result<&Update> {
-        let source = (round, parameters.bulk.digest());
-        if let Some(update) = self.update.take().filter(|update| update.source == source) {
+        if let Some(update) = self.update.take().filter(|update| update.round == round) {
             return Ok(self.update.insert(update));
         }
         let Fitted { arrays, rows } = self.trainer.fit(parameters, round)?;
@@ -139,7 +163,7 @@ impl<T: Trainer> Member<T> {
                 "fit gave NaN, an infinity or too large a change in array {place}"
             )));
         }
-        Ok(self.update.insert(Update { source, changes, rows }))
+        Ok(self.update.insert(Update { round, changes, rows }))
     }
 
     /// A count of rows and a weighted value for each of the job's metrics.
@@ -166,27 +190,5 @@ impl<T: Trainer> Member<T> {
         u32::try_from(rows).ok().filter(|&rows| rows <= most).ok_or_else(|| {
             Error::Data(format!("{method} counted {rows} rows, but a site may count {most}"))
         })
-    }
-
-    fn update_term(
-        &self,
-        request: &Request,
-        round: u32,
-        scales: &[Scale],
-        secret: &mut SecretRng,
-    ) -> Vec<u32> {
-        let words = self.schedule.steps()[request.step as usize].words;
-        let update = self.update.as_ref().filter(|it| it.source == (round, request.bulk.digest()));
-        let Some(Update { changes, rows, .. }) = update else {
-            // Not the stream that hides an overflow, or the two sums could be compared.
-            let seed = &self.last.as_ref().expect("the request is the latest").seed;
-            let mut filler = SecretRng::from_seed(crate::sum::digest(&[b"lost update", seed]));
-            return (0..words).map(|_| filler.next_u32()).collect();
-        };
-        let mut term = Vec::with_capacity(words);
-        for (changes, scale) in changes.iter().zip(scales) {
-            scale.encode(changes, *rows, secret, &mut term);
-        }
-        term
     }
 }

@@ -72,24 +72,24 @@ pub(crate) fn steps(job: &Job) -> Result<Vec<Step>> {
     }
     let metric_words = 2 * metric_names(job).len() * wide::WORDS;
     let bytes = forms.iter().map(|form| form.bytes() + size_of::<Scale>()).sum::<usize>() + 8;
-    let train = Step::new(
+    let step = |purpose, width, words, bytes| Step {
+        compared_first: true,
+        ..Step::new(purpose, width, words, bytes)
+    };
+    let train = step(
         "each array's largest change, and the metrics of the round before with their row counts",
         Width::U64,
         metric_words + forms.len() * wide::WORDS,
         bytes,
     );
-    let update = Step::new(
+    let update = step(
         "the changes to the arrays, and the training rows",
         Width::U32,
         forms.iter().map(|form| form.values() + fixed::TRAILER).sum(),
         bytes,
     );
-    let test = Step::new(
-        "the final model's metrics, with their row counts",
-        Width::U64,
-        metric_words,
-        bytes,
-    );
+    let test =
+        step("the final model's metrics, with their row counts", Width::U64, metric_words, bytes);
     let in_round = |round| {
         [&train, &update].map(|step| Step {
             round: Some(round),

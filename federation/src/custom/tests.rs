@@ -1,4 +1,3 @@
-use std::io;
 use std::path::Path;
 
 use super::*;
@@ -59,7 +58,10 @@ fn members() -> [Member<Fixed>; 3] {
 /// The term, and what was saved before it.
 fn answer(member: &mut Member<Fixed>, request: &Request) -> Result<(Words, Vec<u8>)> {
     let mut saved = Vec::new();
-    let term = member.answer(request, |bytes| io::Write::write_all(&mut saved, bytes))?;
+    let term = member.answer(request, |bytes| {
+        saved = bytes.to_vec();
+        Ok(())
+    })?;
     Ok((term, saved))
 }
 
@@ -95,18 +97,12 @@ fn every_kind_of_array_gets_its_weighted_mean() {
 }
 
 #[test]
-fn a_restarted_site_never_trains_again_for_a_sum_that_it_answered() {
+fn a_site_that_restarts_within_a_round_costs_the_job_nothing() {
     let (mut leader, mut members) = (leader(None), members());
-    let request = leader.request().unwrap();
-    let (term, saved) = answer(&mut members[0], &request).unwrap();
-    assert!(answer(&mut member(7.0, 9, Some(&saved)), &request).unwrap().0 == term);
-    take_step(&mut leader, &mut members);
-
     let (_, saved) = answer(&mut members[0], &leader.request().unwrap()).unwrap();
+    take_step(&mut leader, &mut members);
     members[0] = member(-100.0, 1, Some(&saved));
-    (0..4).for_each(|_| take_step(&mut leader, &mut members));
-    let lost: Vec<_> = leader.report().rounds.iter().map(|it| it.rolled_back.is_some()).collect();
-    assert_eq!(lost, [true, false]);
+    take_step(&mut leader, &mut members);
     assert_is_the_mean(leader.parameters());
 }
 
@@ -126,6 +122,8 @@ fn a_site_refuses_requests_that_do_not_fit() {
     assert!(matches!(refusal(Request { step: 1, ..first.clone() }), Some(Error::MalformedRequest)));
     let empty = Request { bulk: Default::default(), ..second.clone() };
     assert!(matches!(refusal(empty), Some(Error::MalformedRequest)));
+    let changed = Request { bulk: Parameters::new(&arrays(1.0)).bulk, ..second.clone() };
+    assert!(matches!(refusal(changed), Some(Error::MalformedRequest)));
     assert!(refusal(second).is_none());
     assert!(matches!(refusal(first), Some(Error::Replayed { asked: 0, answered: 1 })));
 }

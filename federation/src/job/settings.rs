@@ -10,7 +10,7 @@ use crate::Digest;
 use crate::sum::{digest, to_bytes};
 
 /// Changes whenever the same job file would lead to different sums.
-const DOMAIN: &[u8] = b"tacita job 1";
+const DOMAIN: &[u8] = b"tacita job 2";
 
 /// How much of a value a message shows.
 const SHOWN_CHARACTERS: usize = 200;

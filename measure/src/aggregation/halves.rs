@@ -106,9 +106,12 @@ impl Scaler {
 }
 
 impl site::Half for Scaler {
-    fn answer(&mut self, request: &Request, save: Save) -> Result<Words> {
+    fn admit(&mut self, request: &Request, save: Save) -> Result<()> {
         // As durable as a real site's account.
-        save(&request.digest()).map_err(Error::Save)?;
+        save(&request.digest()).map_err(Error::Save)
+    }
+
+    fn answer(&mut self, request: &Request, _: Save) -> Result<Words> {
         if request.bulk.bytes().is_empty() {
             return Ok(Words::U64(Vec::new()));
         }

@@ -11,6 +11,8 @@ pub enum Deviation {
     OwnKeysReplaced,
     #[error("the keys of site number {} are not signed for this job, round and model", .site + 1)]
     UnsignedKeys { site: usize },
+    #[error("site number {} has not signed that it was sent the same request", .site + 1)]
+    OtherRequest { site: usize },
     #[error("a key of site number {} has small order", .site + 1)]
     WeakKey { site: usize },
     #[error("the shares of site number {} were not sealed for this site and round", .site + 1)]

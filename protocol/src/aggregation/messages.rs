@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use tacita_federation::{Digest, Job};
 
 use super::round::{MOST_SITES, View};
-use super::{Deviation, PerSite, Round};
+use super::{Commitment, Deviation, PerSite, Receipt, Round};
 use crate::channel::Channel;
 use crate::domain;
 use crate::quic::Signature;
@@ -35,10 +35,17 @@ pub enum ToSite {
     Bulk {
         bytes: u64,
     },
+    /// Asks for a receipt, in a step whose request the sites compare first.
+    Proposal {
+        step: u32,
+        detail: Vec<u8>,
+    },
     /// Begins a sum, and abandons any that is under way.
     Request {
         step: u32,
         detail: Vec<u8>,
+        /// Empty unless the step has a proposal.
+        receipts: PerSite<Receipt>,
     },
     Adverts(PerSite<Advert>),
     Shares(PerSite<SealedShares>),
@@ -52,6 +59,7 @@ pub enum ToSite {
 
 #[derive(Serialize, Deserialize)]
 pub enum ToCoordinator {
+    Receipt(Receipt),
     Advert(Advert),
     /// The site will not repeat this sum, since it has signed a list of survivors for it.
     Abstention,
@@ -84,6 +92,8 @@ pub struct FreshKeys {
     /// Commits to the seed of the site's own mask.
     pub seed_hash: [u8; 32],
     pub lineage: Lineage,
+    /// To the term that these keys will mask.
+    pub commitment: Commitment,
 }
 
 impl FreshKeys {

@@ -6,30 +6,37 @@
 //!
 //! | | Site | Coordinator |
 //! |---|---|---|
-//! | 1 | signs fresh keys for the [`Round`] | relays them |
+//! | 1 | signs fresh keys and a [`Commitment`] for the [`Round`] | relays them |
 //! | 2 | shares its secrets, sealed for each peer | routes the shares |
 //! | 3 | sends its masked vector | adds it to the [`Total`] |
 //! | 4 | signs one list of survivors | relays the signatures |
 //! | 5 | reveals one share per peer | removes the remaining masks |
 //!
 //! A sum over the whole roster, the default, has steps 1 and 3 only: no secret is ever shared.
+//! Where sites run trainers of their own, an exchange of [`Receipt`]s comes first.
 
 mod agreement;
+mod commitment;
 pub mod coordinator;
 mod deviation;
 mod masks;
 pub mod messages;
+mod receipt;
 mod round;
 mod shamir;
 pub mod site;
+mod stop;
 #[cfg(test)]
 mod tests;
 mod vector;
 
 pub use agreement::{Agreement, AgreementError};
+pub use commitment::{Commitment, Salt};
 pub use deviation::Deviation;
 pub use masks::Masks;
+pub use receipt::Receipt;
 pub use round::{Cohort, MOST_SITES, Roster, RosterError, Round};
+pub use stop::Stop;
 pub use vector::{Total, Word};
 
 /// One entry for each site in the roster's order, empty where a site is not taking part.
@@ -41,6 +48,6 @@ pub fn present<T>(entries: &[Option<T>]) -> Vec<bool> {
 }
 
 /// The entries that there are, with their places in the roster.
-fn entries<T>(entries: &[Option<T>]) -> impl Iterator<Item = (usize, &T)> {
+pub fn entries<T>(entries: &[Option<T>]) -> impl Iterator<Item = (usize, &T)> {
     entries.iter().enumerate().filter_map(|(place, entry)| Some((place, entry.as_ref()?)))
 }

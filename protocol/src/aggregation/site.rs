@@ -7,7 +7,7 @@ use super::masks::{agree, public_key};
 use super::messages::{Advert, FreshKeys, Lineage, SealedShares, survivors_statement};
 use super::round::View;
 use super::shamir::{Dealer, Secret, fresh_secret};
-use super::{Deviation, Masks, PerSite, Round, entries, present};
+use super::{Commitment, Deviation, Masks, PerSite, Round, entries, present};
 use crate::domain;
 use crate::quic::{Identity, Signature};
 
@@ -35,7 +35,12 @@ pub enum Agreed {
 impl Advertised {
     /// # Panics
     /// If `identity` is not in the roster.
-    pub fn new(round: Round, identity: &Identity, lineage: Lineage) -> Self {
+    pub fn new(
+        round: Round,
+        identity: &Identity,
+        lineage: Lineage,
+        commitment: Commitment,
+    ) -> Self {
         let place = round.roster.place_of(identity.public()).expect("the site is in the roster");
         let [masking, sealing, seed] = [(); 3].map(|()| fresh_secret());
         let keys = FreshKeys {
@@ -43,6 +48,7 @@ impl Advertised {
             sealing: public_key(&sealing),
             seed_hash: domain::SUM_SEED.hash(&[&*seed]),
             lineage,
+            commitment,
         };
         let advert = Advert { keys, signature: identity.sign(&keys.statement(&round)) };
         Self { round, place, advert, masking, sealing, seed }

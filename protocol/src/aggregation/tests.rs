@@ -76,7 +76,9 @@ impl Sites {
     fn advertise(&self, round: &Round) -> Vec<Advertised> {
         self.identities
             .iter()
-            .map(|site| Advertised::new(round.clone(), site, Lineage::default()))
+            .map(|site| {
+                Advertised::new(round.clone(), site, Lineage::default(), Commitment::default())
+            })
             .collect()
     }
 

@@ -44,7 +44,7 @@ impl Service {
         let name = match self {
             Self::Prediction => "tacita-prediction/2",
             Self::Sharding => "tacita-sharding/1",
-            Self::Federation => "tacita-federation/2",
+            Self::Federation => "tacita-federation/3",
             Self::Measurement => "tacita-measurement/1",
         };
         vec![name.into()]

@@ -7,8 +7,8 @@ use std::io;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use tacita_federation::state::{Alternating, Folder};
-use tacita_federation::{Digest, Result, Words, restore};
+use tacita_federation::state::Folder;
+use tacita_federation::{Digest, Result, Words};
 
 use super::Half;
 use super::sites::count;
@@ -31,8 +31,6 @@ struct SmallSum {
 
 pub(super) struct Checkpoints {
     pub folder: Folder,
-    checkpoint: Alternating,
-    recent_sums: Alternating,
     checkpoint_bytes: usize,
     /// Every sum since the checkpoint; empty when a new checkpoint is due.
     recent: Vec<SmallSum>,
@@ -44,11 +42,14 @@ impl Checkpoints {
         job: Digest,
         start: impl FnOnce(Option<&[u8]>) -> Result<H>,
     ) -> Result<(Self, H)> {
-        let folder = Folder::open(path, job)?;
-        let (checkpoint, saved) = Alternating::open(&folder, CHECKPOINT)?;
-        let (recent_sums, small) = Alternating::open(&folder, RECENT)?;
-        let small: Option<Vec<SmallSum>> = small.as_deref().map(restore).transpose()?;
-        let mut half = start(saved.as_deref())?;
+        let mut folder = Folder::open(path, job)?;
+        let saved = folder.read(CHECKPOINT)?;
+        let small: Option<Vec<SmallSum>> = folder.read_value(RECENT)?;
+        let result = folder.last_request()?;
+        if saved.is_none() && (small.is_some() || result.is_some_and(|last| last.step > 0)) {
+            return Err(folder.lost(CHECKPOINT));
+        }
+        let mut half = start(saved.as_ref().map(|saved| &saved[..]))?;
         let mut recent = Vec::new();
         // Sums from before the checkpoint are for steps that are past.
         for sum in small.into_iter().flatten() {
@@ -58,7 +59,7 @@ impl Checkpoints {
             }
         }
         let checkpoint_bytes = saved.map_or(0, |saved| saved.len());
-        Ok((Self { folder, checkpoint, recent_sums, checkpoint_bytes, recent }, half))
+        Ok((Self { folder, checkpoint_bytes, recent }, half))
     }
 
     /// Looks at an outcome that the half is about to take.
@@ -78,21 +79,20 @@ impl Checkpoints {
     pub fn save(&mut self, half: &impl Half, last_step: u32) -> io::Result<()> {
         // The last request is never worked out twice: a model gets a new version each time.
         if !self.recent.is_empty() && half.request().is_some_and(|next| next.step < last_step) {
-            let recent = postcard::to_stdvec(&self.recent).expect("numbers serialise");
-            return self.recent_sums.write(&self.folder, &recent);
+            return self.folder.write_value(RECENT, &self.recent);
         }
         self.recent.clear();
         let checkpoint = half.save();
         self.checkpoint_bytes = checkpoint.len();
-        self.checkpoint.write(&self.folder, &checkpoint)
+        self.folder.write(CHECKPOINT, &[&checkpoint])
     }
 
     /// Whether every site has heard that the job is done.
-    pub fn dismissed(&self) -> Result<bool> {
-        Ok(self.folder.read(DISMISSED)?.is_some())
+    pub fn dismissed(&self) -> bool {
+        self.folder.is_marked(DISMISSED)
     }
 
     pub fn record_dismissal(&self) -> io::Result<()> {
-        self.folder.write(DISMISSED, &[])
+        self.folder.mark(DISMISSED)
     }
 }

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use tacita_data::inert::quoted;
 use tacita_federation::Bulk;
 use tacita_protocol::aggregation::messages::{self, ToCoordinator, ToSite};
-use tacita_protocol::aggregation::{Agreement, Deviation};
+use tacita_protocol::aggregation::{Agreement, Deviation, Stop};
 use tacita_protocol::channel::Channel;
 use tacita_protocol::quic::{Connection, Stream};
 
@@ -57,7 +57,7 @@ pub(super) enum News {
     Refused(String),
     Joined { site: usize, link: Link },
     Answered { site: usize, link: u64, ticket: u64, answer: ToCoordinator },
-    Left { site: usize, link: u64, why: String },
+    Left { site: usize, link: u64, why: String, stop: Option<Stop> },
 }
 
 /// Serves one connection until it ends.
@@ -94,7 +94,8 @@ pub(super) fn serve(
         news.send(News::Answered { site, link: id, ticket, answer }).ok();
     };
     if let Err(error) = obey(&mut channel, &inbox, answered) {
-        news.send(News::Left { site, link: id, why: error.to_string() }).ok();
+        let stop = error.downcast_ref().and_then(Stop::behind);
+        news.send(News::Left { site, link: id, why: error.to_string(), stop }).ok();
     }
 }
 

@@ -6,14 +6,14 @@ mod sites;
 mod sum;
 
 use std::net::SocketAddr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use tacita_federation::{Coordinator, Request, Schedule, Step, Width, Words};
-use tacita_protocol::aggregation::Agreement;
 use tacita_protocol::aggregation::messages::{ToCoordinator, ToSite};
+use tacita_protocol::aggregation::{Agreement, Stop};
 use tacita_protocol::quic::{self, Identity, Listener, PublicKey, Service};
 
 use checkpoint::Checkpoints;
@@ -31,10 +31,24 @@ pub enum Error {
     Job(#[from] tacita_federation::Error),
     #[error(transparent)]
     Listen(#[from] quic::Error),
+    #[error("site {site} cannot go on: {stop}")]
+    Stopped { site: String, stop: Stop },
     #[error("cannot save the job's state: {0}")]
     Save(#[source] std::io::Error),
     #[error("the job was interrupted; the same command resumes it")]
     Cancelled,
+}
+
+impl Error {
+    /// Whether some party's files are at fault.
+    pub fn is_bad_input(&self) -> bool {
+        match self {
+            Self::OtherKey { .. } => true,
+            Self::Job(error) => error.is_bad_input(),
+            Self::Stopped { stop, .. } => stop.is_bad_input,
+            Self::Listen(_) | Self::Save(_) | Self::Cancelled => false,
+        }
+    }
 }
 
 /// The coordinator's half of an algorithm. Given the same sums it must make the same requests,
@@ -161,12 +175,18 @@ impl<H: Half> Coordination<H> {
         &self.half
     }
 
+    /// The state files that were damaged, and have been written anew from their copies.
+    pub fn mended(&self) -> &[PathBuf] {
+        self.checkpoints.folder.mended()
+    }
+
     /// Takes every sum that is left. If the job itself fails, the sites are told why.
     pub fn run(&mut self, mut watch: impl FnMut(Event, &H)) -> Result<()> {
         while let Some(request) = self.half.request() {
             self.take_step(&request, &mut watch).inspect_err(|error| {
-                if let Error::Job(cause) = error {
-                    self.sites.close_all(&cause.to_string());
+                if let Error::Job(_) | Error::Stopped { .. } = error {
+                    let (cause, is_bad_input) = (error.to_string(), error.is_bad_input());
+                    self.sites.stop_all(&Stop { cause, is_bad_input });
                 }
             })?;
         }
@@ -208,12 +228,12 @@ impl<H: Half> Coordination<H> {
     /// After [`Self::run`], tells the sites that they may go. Gives the names of those that could
     /// not be reached.
     pub fn dismiss(mut self) -> Result<Vec<String>> {
-        if self.checkpoints.dismissed()? {
+        if self.checkpoints.dismissed() {
             return Ok(Vec::new());
         }
-        let lost = || tacita_federation::Error::State("the job's result is missing".into());
+        let folder = &mut self.checkpoints.folder;
         let Request { bulk, detail, .. } =
-            self.checkpoints.folder.last_request()?.ok_or_else(lost)?;
+            folder.last_request()?.ok_or_else(|| folder.lost_result())?;
         let goodbyes = self.sites.gather(
             Wait::ForAnybody { needed: 0 },
             |_| Order::with_bulk(&bulk, ToSite::Finished { detail: detail.clone() }),

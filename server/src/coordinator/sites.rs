@@ -7,9 +7,10 @@ use std::sync::mpsc::{self, Receiver};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use tacita_data::inert::quoted;
 use tacita_federation::Bulk;
 use tacita_protocol::aggregation::messages::ToCoordinator;
-use tacita_protocol::aggregation::{Agreement, Deviation, PerSite};
+use tacita_protocol::aggregation::{Agreement, Deviation, PerSite, Stop, entries};
 use tacita_protocol::quic::Listener;
 
 use super::link::{self, Link, News, Order};
@@ -40,6 +41,8 @@ pub(super) struct Sites {
     links: PerSite<Link>,
     /// Sites that were given up on and have not been heard from since. Nobody waits for them twice.
     lapsed: Vec<bool>,
+    /// Why each site that has left cannot go on, if it said so.
+    stops: PerSite<Stop>,
     ticket: u64,
     news: Receiver<News>,
     listener: Arc<Listener>,
@@ -65,8 +68,8 @@ impl Sites {
             });
         });
         let links: PerSite<Link> = agreement.names().map(|_| None).collect();
-        let lapsed = vec![false; links.len()];
-        Self { agreement, options, links, lapsed, ticket: 0, news, listener, admitting }
+        let (lapsed, stops) = (vec![false; links.len()], vec![None; links.len()]);
+        Self { agreement, options, links, lapsed, stops, ticket: 0, news, listener, admitting }
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -79,8 +82,12 @@ impl Sites {
         }
     }
 
-    pub fn close_all(&self, reason: &str) {
-        self.links.iter().flatten().for_each(|link| link.connection.close(reason));
+    pub fn stop_all(&self, stop: &Stop) {
+        thread::scope(|scope| {
+            for Link { connection, .. } in self.links.iter().flatten() {
+                scope.spawn(|| stop.tell(connection));
+            }
+        });
     }
 
     /// Sends each site its order and collects the answers that `accept` passes; a site whose answer
@@ -108,6 +115,7 @@ impl Sites {
         let (began, mut enough_since, mut announced) = (Instant::now(), None, Vec::new());
         loop {
             self.check_cancelled()?;
+            self.check_enough_remain(needed)?;
             let (answered, outstanding) = (answers.iter().flatten().count(), count(&awaited));
             if outstanding == 0 || answered + outstanding < needed {
                 return Ok(answers);
@@ -149,6 +157,18 @@ impl Sites {
         if self.options.cancel.load(Ordering::Relaxed) { Err(Error::Cancelled) } else { Ok(()) }
     }
 
+    /// Waiting is in vain once too many sites have said that they cannot go on.
+    fn check_enough_remain(&self, needed: usize) -> Result<()> {
+        // A sum that needs more sites than the job does can be given up instead.
+        let needed = needed.min(self.agreement.roster().threshold());
+        match entries(&self.stops).nth(self.links.len() - needed) {
+            Some((site, stop)) => {
+                Err(Error::Stopped { site: quoted(self.name(site)), stop: stop.clone() })
+            }
+            None => Ok(()),
+        }
+    }
+
     fn send(&self, site: usize, order: impl FnOnce() -> Order) {
         if let Some(link) = &self.links[site] {
             // If the link's thread has ended, news of that is on its way.
@@ -185,7 +205,7 @@ impl Sites {
                 if let Some(old) = self.links[site].replace(link) {
                     old.connection.close("another process has joined with this site's key");
                 }
-                self.lapsed[site] = false;
+                (self.lapsed[site], self.stops[site]) = (false, None);
                 notify(Notice::Event(Event::Joined(self.name(site))));
                 Some((site, None))
             }
@@ -194,8 +214,8 @@ impl Sites {
                 self.links[site].as_mut()?.has_answered = true;
                 (ticket == self.ticket).then_some((site, Some(answer)))
             }
-            News::Left { site, link, why } if self.is_current(site, link) => {
-                self.links[site] = None;
+            News::Left { site, link, why, stop } if self.is_current(site, link) => {
+                (self.links[site], self.stops[site]) = (None, stop);
                 notify(Notice::Event(Event::Left { site: self.name(site), why: &why }));
                 Some((site, None))
             }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tacita_federation::{Request, Step, Words};
 use tacita_protocol::aggregation::coordinator::Relayed;
 use tacita_protocol::aggregation::messages::{Advert, ToCoordinator, ToSite};
-use tacita_protocol::aggregation::{Deviation, PerSite, Round, Total, Word, present};
+use tacita_protocol::aggregation::{Deviation, PerSite, Receipt, Round, Total, Word, present};
 
 use super::link::Order;
 use super::sites::{Notice, Sites, Wait, count};
@@ -54,11 +54,26 @@ impl Summing<'_> {
         }
     }
 
+    /// Shows the request, so that each site can be shown that the others have the same.
+    fn receipts(&mut self) -> Result<PerSite<Receipt>, Setback> {
+        let (Request { step, bulk, detail }, round) = (self.request, self.round.clone());
+        let order =
+            |_| Order::with_bulk(bulk, ToSite::Proposal { step: *step, detail: detail.clone() });
+        let receipts = self.gather(None, order, |site, answer| match answer {
+            ToCoordinator::Receipt(receipt) => receipt.check(&round, site).map(|()| receipt),
+            _ => Err(Deviation::OutOfTurn),
+        })?;
+        (count(&present(&receipts)) >= round.needed()).then_some(receipts).ok_or(Setback::Abandon)
+    }
+
     /// Sends the request. A site answers with its keys once it has worked out its term.
     fn adverts(&mut self) -> Result<PerSite<Advert>, Setback> {
         let (Request { step, bulk, detail }, round) = (self.request, self.round.clone());
-        let order =
-            |_| Order::with_bulk(bulk, ToSite::Request { step: *step, detail: detail.clone() });
+        let receipts = if self.step.compared_first { self.receipts()? } else { Vec::new() };
+        let order = |_| {
+            let (detail, receipts) = (detail.clone(), receipts.clone());
+            Order::with_bulk(bulk, ToSite::Request { step: *step, detail, receipts })
+        };
         let answers = self.gather(None, order, |site, answer| match answer {
             ToCoordinator::Advert(advert) => advert.check(&round, site).map(|()| Some(advert)),
             ToCoordinator::Abstention if round.allows_dropouts() => Ok(None),

@@ -40,6 +40,10 @@ struct Update {
 }
 
 impl site::Half for Update {
+    fn admit(&mut self, _: &Request, save: site::Save) -> Result<()> {
+        save(&[]).map_err(Error::Save)
+    }
+
     fn answer(&mut self, request: &Request, _: site::Save) -> Result<Words> {
         thread::sleep(self.takes);
         let (scale, mut term): (Scale, _) = (request.parse_detail()?, Vec::new());

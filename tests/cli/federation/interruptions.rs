@@ -1,7 +1,6 @@
 //! Parties that stop at a chosen moment, losing all that is not on disk.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 
@@ -10,7 +9,7 @@ use tacita_federation::Report;
 use super::*;
 
 /// Large enough that the sums of a few words are saved without a checkpoint.
-const LARGER_NETWORK: &str =
+pub(super) const LARGER_NETWORK: &str =
     "[model]\nkind = \"network\"\nlayers = [\"dense 160\", \"relu\", \"dense 160\", \"relu\"]\n";
 
 /// How the messages of a round with drop-outs begin in the audit log.
@@ -36,7 +35,7 @@ fn run_site(
 }
 
 /// Runs `coordinate` beside the sites from `first` on, which must all get the network that it gives.
-fn with_sites(
+pub(super) fn with_sites(
     consortium: &Consortium,
     first: usize,
     hub: SocketAddr,
@@ -100,13 +99,8 @@ fn with_min_sites_the_job_outlives_a_site_that_dies_in_any_phase() {
     }
 }
 
-fn files(folder: &Path) -> Vec<(PathBuf, Vec<u8>)> {
-    let read = |entry: fs::DirEntry| (entry.path(), fs::read(entry.path()).unwrap());
-    fs::read_dir(folder).unwrap().map(Result::unwrap).map(read).collect()
-}
-
 /// Takes one sum and stops, with its result on disk or, as if killed while writing that, without.
-fn take_one_sum(consortium: &Consortium, hub: SocketAddr, keep: bool) {
+pub(super) fn take_one_sum(consortium: &Consortium, hub: SocketAddr, keep: bool) {
     let (state, cancel) = (consortium.sandbox.path("hub"), Arc::<AtomicBool>::default());
     let mut coordination = consortium.open_coordinator(hub, &cancel);
     let before = files(&state);
@@ -115,11 +109,17 @@ fn take_one_sum(consortium: &Consortium, hub: SocketAddr, keep: bool) {
     });
     assert!(matches!(outcome, Ok(()) | Err(coordinator::Error::Cancelled)));
     if !keep {
-        for (path, new) in files(&state) {
-            let old = before.iter().find(|(other, _)| *other == path).map(|(_, old)| &old[..]);
-            if old != Some(&new) && !path.ends_with("result") {
-                let torn = [&new[..60], old.map_or(&[], |old| &old[60..])].concat();
-                fs::write(path, torn).unwrap();
+        let written = files(&state);
+        restore(&state, &before);
+        for (path, new) in written {
+            match before.iter().find(|(other, _)| *other == path) {
+                _ if path.file_name().unwrap().to_string_lossy().starts_with("result") => {
+                    fs::write(path, new).unwrap();
+                }
+                Some((_, old)) if *old != new && path.to_string_lossy().ends_with('0') => {
+                    fs::write(path, [&new[..60], &old[60..]].concat()).unwrap();
+                }
+                _ => {}
             }
         }
     }
@@ -132,12 +132,12 @@ fn open_request(consortium: &Consortium) -> Option<(u32, [u8; 32])> {
 }
 
 /// An address that nothing listens on.
-fn unused_address(consortium: &Consortium) -> SocketAddr {
+pub(super) fn unused_address(consortium: &Consortium) -> SocketAddr {
     consortium.open_coordinator(ANY_PORT.parse().unwrap(), &Arc::default()).address()
 }
 
 /// The same as [`finish`], but patient with sites that have yet to reconnect.
-fn hand_over(consortium: &Consortium, hub: SocketAddr) -> (Vec<u8>, Report) {
+pub(super) fn hand_over(consortium: &Consortium, hub: SocketAddr) -> (Vec<u8>, Report) {
     let outcome = eventually(|| {
         let outcome = finish(consortium.open_coordinator(hub, &Arc::default()));
         let told = |name: &&str| consortium.sandbox.path(name).join("finished").exists();
@@ -177,41 +177,6 @@ fn with_min_sites_a_round_that_may_have_been_opened_is_not_summed_again() {
         assert_eq!(lost, [true, false]);
         // Nothing is refunded.
         assert!((3.9..=4.0).contains(&report.epsilon_spent.unwrap()));
-        network
-    });
-}
-
-/// State that format 1 wrote after the first round. `TACITA_KEEP_STATE=1` writes it anew, for a new
-/// format's folder.
-#[test]
-fn the_state_of_an_earlier_version_resumes() {
-    let kept = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/job-state-1");
-    let copy = |from: &Path, to: &Path| {
-        for name in SITES.into_iter().chain(["hub"]) {
-            fs::create_dir_all(to.join(name)).unwrap();
-            for (path, content) in files(&from.join(name)) {
-                if path.extension().is_none() {
-                    fs::write(to.join(name).join(path.file_name().unwrap()), content).unwrap();
-                }
-            }
-        }
-    };
-    let consortium = Consortium::new(&[NETWORK, TWO_ROUNDS, NO_NOISE]);
-    let (home, renew) =
-        (consortium.sandbox.path(""), std::env::var_os("TACITA_KEEP_STATE").is_some());
-    if !renew {
-        copy(&kept, &home);
-    }
-    let hub = unused_address(&consortium);
-    with_sites(&consortium, 0, hub, || {
-        if renew {
-            (0..3).for_each(|_| take_one_sum(&consortium, hub, true));
-            copy(&home, &kept);
-        }
-        let coordination = consortium.open_coordinator(hub, &Arc::default());
-        assert_eq!(coordination.half().request().unwrap().step, 3);
-        let (network, report) = finish(coordination);
-        assert_eq!((report.rounds.len(), report.confusion.unwrap().rows()), (2, 114));
         network
     });
 }

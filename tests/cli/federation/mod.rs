@@ -1,19 +1,25 @@
 //! Federated jobs over QUIC: as whole processes, and in threads where a test must pick the moment.
 
+mod damage;
 mod deviating;
 mod faults;
 mod interruptions;
+mod ledger;
 mod processes;
+mod rogue;
+mod trainers;
 mod walkthrough;
 
 use std::fs;
 use std::net::SocketAddr;
 use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use tacita_client::site::{self, Ledger, Participant};
+use tacita_federation::custom::Form;
 use tacita_federation::{Coordinator, Examples, Job, Schedule, Site};
 use tacita_protocol::aggregation::Agreement;
 use tacita_protocol::quic::Identity;
@@ -42,6 +48,8 @@ const DROPOUTS: &str = "min_sites = 3\n";
 /// A folder with the keys of `hub` and the sites, a job, and each site's part of the cancer data.
 struct Consortium {
     sandbox: Sandbox,
+    /// Those of a custom job.
+    arrays: Vec<Form>,
 }
 
 /// The same in every run, so that a kept state fits its job.
@@ -59,7 +67,7 @@ impl Consortium {
         }
         deal_rows(&sandbox, "train.csv", ".csv");
         deal_rows(&sandbox, "test.csv", "-test.csv");
-        let consortium = Self { sandbox };
+        let consortium = Self { sandbox, arrays: Vec::new() };
         consortium.write_job("job.toml", &SITES, sections);
         consortium
     }
@@ -84,7 +92,7 @@ impl Consortium {
     }
 
     fn terms(&self) -> (Schedule, Arc<Agreement>) {
-        let job = Job::load(&self.sandbox.path("job.toml")).unwrap();
+        let job = Job::load(&self.sandbox.path("job.toml")).unwrap().with_arrays(&self.arrays);
         let schedule = Schedule::federated(&job).unwrap();
         let agreement = Agreement::new(&job, schedule.steps()).unwrap();
         (schedule, Arc::new(agreement))
@@ -104,10 +112,19 @@ impl Consortium {
         hub: SocketAddr,
         cancel: &Arc<AtomicBool>,
     ) -> Participant<Site> {
+        self.open_half(name, hub, cancel, |saved| self.site_half(name, saved))
+    }
+
+    fn open_half<H: site::Half>(
+        &self,
+        name: &str,
+        hub: SocketAddr,
+        cancel: &Arc<AtomicBool>,
+        start: impl FnOnce(Option<&[u8]>) -> tacita_federation::Result<H>,
+    ) -> Participant<H> {
         let ledger = Ledger::beside(&self.sandbox.path(&format!("{name}.key")), false);
         let options = site::Options::new(hub.to_string(), self.sandbox.path(name), ledger);
         let options = site::Options { cancel: cancel.clone(), ..options };
-        let start = |saved: Option<&[u8]>| self.site_half(name, saved);
         Participant::open(self.terms().1, identity(name), options, start).unwrap()
     }
 
@@ -144,6 +161,17 @@ impl Consortium {
         let (model, _) = tacita_federation::train(&self.terms().0, &mut sites, |_| ()).unwrap();
         model.onnx().unwrap().to_vec()
     }
+}
+
+fn files(folder: &Path) -> Vec<(PathBuf, Vec<u8>)> {
+    let read = |entry: fs::DirEntry| (entry.path(), fs::read(entry.path()).unwrap());
+    fs::read_dir(folder).unwrap().map(Result::unwrap).map(read).collect()
+}
+
+/// Puts `folder` back as it was when [`files`] gave `backup`.
+fn restore(folder: &Path, backup: &[(PathBuf, Vec<u8>)]) {
+    fs::remove_dir_all(folder).and_then(|()| fs::create_dir(folder)).unwrap();
+    backup.iter().for_each(|(path, content)| fs::write(path, content).unwrap());
 }
 
 fn join_line(name: &str, address: &str) -> String {

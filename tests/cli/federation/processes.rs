@@ -14,7 +14,7 @@ fn succeed(consortium: &Consortium, hub: Running, sites: [Running; 4]) -> (Strin
     printed
 }
 
-fn run_job(consortium: &Consortium) -> (String, [String; 4]) {
+pub(super) fn run_job(consortium: &Consortium) -> (String, [String; 4]) {
     let (hub, address) = consortium.start_coordinator(ANY_PORT);
     succeed(consortium, hub, SITES.map(|name| consortium.start_site(name, &address)))
 }
@@ -127,37 +127,13 @@ fn a_site_is_told_what_is_wrong() {
 }
 
 #[test]
-fn the_ledger_refuses_a_roster_that_differs_by_one_site() {
+fn every_party_gives_the_privacy_spent() {
     let consortium = Consortium::new(&[NETWORK, TWO_ROUNDS, NOISE]);
     let (printed, sites) = run_job(&consortium);
     let spent = printed.split_once("epsilon ").unwrap().1.split_once(' ').unwrap().0;
     assert!((3.9..=4.0).contains(&spent.parse::<f64>().unwrap()), "{printed}");
     assert!(sites[0].contains(&format!("epsilon {spent} at")));
     assert!(consortium.sandbox.read("hub/report.html").contains(&format!("epsilon {spent} of 4")));
-
-    let try_job = |sites: &[&str], privacy: &str, flags: &str| {
-        consortium.write_job("next.toml", sites, &[NETWORK, privacy]);
-        let line = "join next.toml --data east.csv --key east.key --server 127.0.0.1:9 --dry-run";
-        consortium.sandbox.run(&format!("{line} {flags}"))
-    };
-    // A crash in the middle of the next line must not spoil the ledger.
-    let torn = consortium.sandbox.read("east.ledger") + r#"{"time":"20"#;
-    consortium.sandbox.write("east.ledger", &torn);
-    let [east, north, south, west] = SITES;
-    for similar in [
-        &[east, north, south][..],
-        &[east, north, south, west, "new"],
-        &[east, north, south, "new"],
-        &[east, north, south, west, "new", "colluder"],
-    ] {
-        try_job(similar, NO_NOISE, "--state next").fails(2, &["a single site", "--accept-roster"]);
-        try_job(similar, NO_NOISE, "--state next --accept-roster").succeeds();
-        let private = try_job(similar, NOISE, "--state next");
-        private.fails(0, &["Earlier jobs on these columns: 1", "spent epsilon 4.00"]);
-    }
-    try_job(&SITES, NO_NOISE, "--state next").succeeds();
-    try_job(&[east, north, "new", "newer"], NO_NOISE, "--state next").succeeds();
-    try_job(&SITES, NO_NOISE, "--state east").fails(2, &["a different job"]);
 }
 
 #[test]

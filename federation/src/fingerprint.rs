@@ -1,0 +1,83 @@
+//! Hashes of a site's columns, by which its ledger knows them again in a later job.
+
+use tacita_data::{Column, names};
+
+use crate::sum::digest;
+use crate::{Digest, Examples, Job};
+
+/// Arrays all go by one name, since images are resampled to any size.
+const UNNAMED: &str = "(unnamed values)";
+
+/// How many values at either end of a column give it away under another name.
+const END_VALUES: usize = 24;
+
+/// One column of a site's rows, whatever its place in the job.
+#[derive(Clone)]
+pub struct Fingerprint {
+    /// As [`names::fold`] leaves it.
+    pub name: String,
+    /// Covers the training and test rows, in their order: another order gives other terms.
+    pub whole: Digest,
+    /// Of the first and of the last training rows, unless they are all alike. Adding, removing or
+    /// changing a row leaves one of them as it was.
+    pub ends: Vec<Digest>,
+}
+
+/// `all_rows` covers every value and label of both sets of rows.
+pub(crate) fn columns(
+    job: &Job,
+    training: &Examples,
+    test: Option<&Examples>,
+    all_rows: Digest,
+) -> Vec<Fingerprint> {
+    let of = |name: &str, values: &dyn Fn(&Examples) -> Vec<u32>| {
+        let (training, test) = (values(training), test.map(values).unwrap_or_default());
+        let bytes = |values: &[u32]| -> Vec<u8> {
+            values.iter().flat_map(|value| value.to_le_bytes()).collect()
+        };
+        let mut windows = training.windows(END_VALUES);
+        let ends = [windows.next(), windows.next_back()].into_iter().flatten();
+        let ends = ends.filter(|end| end.iter().any(|value| *value != end[0]));
+        Fingerprint {
+            name: names::fold(name),
+            whole: digest(&[&bytes(&training), &bytes(&test)]),
+            ends: ends.map(|end| digest(&[&bytes(end)])).collect(),
+        }
+    };
+    let (mut all, mut start) = (Vec::new(), 0);
+    for column in job.schema().columns() {
+        let (places, codes) = (start..start + column.width(), codes(&column.categories));
+        let cell = |row: &[f32]| cell(column, &codes, &row[places.clone()]);
+        all.push(of(&column.name, &|examples| examples.rows.iter().map(cell).collect()));
+        start = places.end;
+    }
+    if all.is_empty() {
+        all.push(Fingerprint { name: UNNAMED.into(), whole: all_rows, ends: Vec::new() });
+    }
+    let classes = codes(&job.data.classes);
+    let labels = |examples: &Examples| -> Vec<u32> {
+        examples.labels.iter().map(|&label| classes[label as usize]).collect()
+    };
+    all.extend(job.data.label.iter().map(|label| of(label, &labels)));
+    all
+}
+
+/// Names in place of their order in the job. A name that is a number counts as that number.
+fn codes(names: &[String]) -> Vec<u32> {
+    let code = |name: String| match name.parse() {
+        Ok(number) => bits(number),
+        Err(_) => u32::from_le_bytes(digest(&[name.as_bytes()]).as_chunks().0[0]),
+    };
+    names.iter().map(|name| code(names::fold(name))).collect()
+}
+
+fn cell(column: &Column, codes: &[u32], values: &[f32]) -> u32 {
+    if column.categories.is_empty() {
+        return bits(values[0]);
+    }
+    values.iter().position(|&value| value == 1.0).map_or(bits(f32::NAN), |place| codes[place])
+}
+
+fn bits(value: f32) -> u32 {
+    if value.is_nan() { u32::MAX } else { value.to_bits() }
+}

@@ -1,0 +1,141 @@
+//! A coordinator that sends real sites whatever a test tells it to, over QUIC.
+
+use std::sync::atomic::Ordering;
+use std::thread::{self, JoinHandle};
+
+use tacita_federation::{Request, Width, Words};
+use tacita_protocol::aggregation::messages::{self, Advert, ToCoordinator, ToSite};
+use tacita_protocol::aggregation::{Deviation, PerSite, Receipt, Total, Word};
+use tacita_protocol::channel::Channel;
+use tacita_protocol::quic::{Listener, Service};
+
+use super::*;
+
+struct Victim {
+    channel: Channel,
+    cancel: Arc<AtomicBool>,
+    thread: Ending,
+}
+
+/// Starts a site as its operator would, and gives the thread that it runs on.
+pub type Start = Box<dyn Fn(&Consortium, usize, SocketAddr, &Arc<AtomicBool>) -> Ending>;
+type Ending = JoinHandle<Option<site::Error>>;
+
+pub fn spawn(site: Participant<impl site::Half + Send + 'static>) -> Ending {
+    thread::spawn(|| site.run(|_| ()).err())
+}
+
+pub struct Rogue {
+    pub consortium: Consortium,
+    pub agreement: Arc<Agreement>,
+    /// Sent with each request.
+    pub receipts: PerSite<Receipt>,
+    start: Start,
+    listener: Listener,
+    victims: PerSite<Victim>,
+}
+
+impl Rogue {
+    pub fn new(consortium: Consortium, start: Start) -> Self {
+        let agreement = consortium.terms().1;
+        let (address, roster) = (ANY_PORT.parse().unwrap(), agreement.roster().sites().to_vec());
+        let listener =
+            Listener::bind(address, &identity("hub"), roster, Service::Federation).unwrap();
+        let (receipts, victims) = (Vec::new(), SITES.map(|_| None).into());
+        let mut rogue = Self { consortium, agreement, receipts, start, listener, victims };
+        (0..SITES.len()).for_each(|site| rogue.restart(site));
+        rogue
+    }
+
+    pub fn restart(&mut self, site: usize) {
+        self.stop(site);
+        let cancel = Arc::default();
+        let thread = (self.start)(&self.consortium, site, self.listener.address(), &cancel);
+        let (_, stream) = std::iter::from_fn(|| self.listener.accept()).flatten().next().unwrap();
+        let mut channel = Channel::new(Box::new(stream));
+        assert!(messages::compare_jobs(&mut channel, self.agreement.job()).unwrap().is_empty());
+        self.victims[site] = Some(Victim { channel, cancel, thread });
+    }
+
+    pub fn stop(&mut self, site: usize) {
+        if let Some(victim) = self.victims[site].take() {
+            victim.cancel.store(true, Ordering::Relaxed);
+            victim.thread.join().ok();
+        }
+    }
+
+    fn channel(&mut self, site: usize) -> &mut Channel {
+        &mut self.victims[site].as_mut().unwrap().channel
+    }
+
+    pub fn tell(&mut self, site: usize, message: &ToSite) -> Option<ToCoordinator> {
+        self.channel(site).send(message);
+        self.channel(site).receive(messages::LONGEST).ok()
+    }
+
+    pub fn prepare(&mut self, site: usize, request: &Request) -> ToSite {
+        self.channel(site).send(&ToSite::Bulk { bytes: request.bulk.bytes().len() as u64 });
+        self.channel(site).write(request.bulk.bytes());
+        let (detail, receipts) = (request.detail.clone(), self.receipts.clone());
+        ToSite::Request { step: request.step, detail, receipts }
+    }
+
+    pub fn propose(&mut self, site: usize, request: &Request) -> ToSite {
+        self.prepare(site, request);
+        ToSite::Proposal { step: request.step, detail: request.detail.clone() }
+    }
+
+    pub fn advert(&mut self, site: usize, request: &Request) -> Option<Advert> {
+        let message = self.prepare(site, request);
+        let Some(ToCoordinator::Advert(advert)) = self.tell(site, &message) else { panic!() };
+        Some(advert)
+    }
+
+    pub fn adverts(&mut self, request: &Request) -> PerSite<Advert> {
+        (0..SITES.len()).map(|site| self.advert(site, request)).collect()
+    }
+
+    pub fn vector<W: Word>(&mut self, site: usize, step: u32, message: &ToSite) -> Vec<W> {
+        assert!(matches!(self.tell(site, message), Some(ToCoordinator::Vector)));
+        let vector = Total::new(self.agreement.steps()[step as usize].words);
+        vector.add_from(self.channel(site)).unwrap();
+        vector.take()
+    }
+
+    pub fn vectors<W: Word>(&mut self, request: &Request) -> Vec<Vec<W>> {
+        let adverts = ToSite::Adverts(self.adverts(request));
+        (0..SITES.len()).map(|site| self.vector(site, request.step, &adverts)).collect()
+    }
+
+    pub fn sum(&mut self, request: &Request) -> Words {
+        match self.agreement.steps()[request.step as usize].width {
+            Width::U32 => Words::U32(add(&self.vectors(request))),
+            Width::U64 => Words::U64(add(&self.vectors(request))),
+        }
+    }
+
+    /// Why `site` stops when told `message`, to which it must send no answer.
+    pub fn refusal(&mut self, site: usize, message: &ToSite) -> site::Error {
+        assert!(self.tell(site, message).is_none(), "the site answered");
+        self.victims[site].take().unwrap().thread.join().unwrap().unwrap()
+    }
+
+    pub fn deviation(&mut self, site: usize, message: &ToSite) -> Deviation {
+        match self.refusal(site, message) {
+            site::Error::Deviation(deviation) => deviation,
+            other => panic!("{other}"),
+        }
+    }
+}
+
+impl Drop for Rogue {
+    fn drop(&mut self) {
+        (0..SITES.len()).for_each(|site| self.stop(site));
+    }
+}
+
+pub fn add<W: Word>(vectors: &[Vec<W>]) -> Vec<W> {
+    let total = Total::new(vectors[0].len());
+    vectors.iter().for_each(|vector| total.add(vector));
+    total.take()
+}
