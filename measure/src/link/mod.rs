@@ -11,7 +11,7 @@ use std::str::FromStr;
 use serde::Serialize;
 
 pub use bulk::{Bulk, bulk};
-pub(crate) use relay::Relay;
+pub use relay::Relay;
 
 /// The same in both directions.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -44,8 +44,8 @@ impl FromStr for Link {
         let rates = [("kbit", 1e3), ("mbit", 1e6), ("gbit", 1e9)];
         let times = [("us", 1e-6), ("ms", 1e-3), ("s", 1.0)];
         Ok(Self {
-            bits_per_second: quantity(rate, &rates, 5e5..=1e11)
-                .ok_or("the rate is from 500kbit to 100gbit, in kbit, mbit or gbit")?,
+            bits_per_second: quantity(rate, &rates, 1e5..=1e11)
+                .ok_or("the rate is from 100kbit to 100gbit, in kbit, mbit or gbit")?,
             round_trip_seconds: quantity(round_trip, &times, 0.0..=2.0)
                 .ok_or("the round trip is from 0ms to 2s, in us, ms or s")?,
             loss: quantity(loss, &[("%", 0.01)], 0.0..=0.2).ok_or("the loss is from 0% to 20%")?,

@@ -12,13 +12,11 @@ use socket2::SockRef;
 use super::Link;
 use super::bottleneck::Bottleneck;
 
-/// Large enough that only the bottleneck drops packets.
-const SOCKET_BUFFER: usize = 4 << 20;
 /// How soon an idle thread notices that the relay is gone.
 const POLL: Duration = Duration::from_millis(100);
 
 /// Stands in for a server on loopback, for one client at a time.
-pub(crate) struct Relay {
+pub struct Relay {
     pub address: SocketAddr,
     stopped: Arc<AtomicBool>,
 }
@@ -32,7 +30,8 @@ struct Side {
 impl Side {
     fn bind(peer: Option<SocketAddr>) -> io::Result<Arc<Self>> {
         let socket = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0))?;
-        SockRef::from(&socket).set_recv_buffer_size(SOCKET_BUFFER)?;
+        // Only the bottleneck is to drop packets.
+        tacita_protocol::quic::enlarge_buffers(&SockRef::from(&socket));
         socket.set_read_timeout(Some(POLL))?;
         Ok(Arc::new(Self { socket, peer: Mutex::new(peer) }))
     }

@@ -9,6 +9,8 @@ use std::{
 use quinn::congestion::{Controller, ControllerFactory, Cubic, CubicConfig};
 use quinn_proto::RttEstimator;
 
+use super::patience::Patience;
+
 /// A loopback address that is further away than this is a relay to somewhere else.
 const NEARBY: Duration = Duration::from_millis(2);
 
@@ -16,9 +18,15 @@ const NEARBY: Duration = Duration::from_millis(2);
 /// more round trips, and a single probe for loopback's packet size would fill them.
 const INITIAL_WINDOW: u64 = 64 << 10;
 
+/// A slow link's buffer may hold minutes of packets, all of which a retransmission would wait for.
+/// So the window stops growing once they queue for this long.
+const LONGEST_QUEUE: Duration = Duration::from_secs(1);
+
 pub(super) struct QuickStart {
     /// The bytes allowed in flight from the first short round trip until the first loss.
     pub(super) head_start: u64,
+    /// Is told of each packet that is acknowledged, which quinn shows to nothing else.
+    pub(super) patience: Arc<Patience>,
 }
 
 impl ControllerFactory for QuickStart {
@@ -26,7 +34,8 @@ impl ControllerFactory for QuickStart {
         let mut config = CubicConfig::default();
         config.initial_window(INITIAL_WINDOW);
         let cubic = Cubic::new(Arc::new(config), now, mtu);
-        Box::new(QuickCubic { cubic, head_start: self.head_start, nearby: false })
+        let patience = self.patience.clone();
+        Box::new(QuickCubic { cubic, head_start: self.head_start, nearby: false, patience })
     }
 }
 
@@ -35,12 +44,16 @@ struct QuickCubic {
     cubic: Cubic,
     head_start: u64,
     nearby: bool,
+    patience: Arc<Patience>,
 }
 
 impl Controller for QuickCubic {
     fn on_ack(&mut self, now: Instant, sent: Instant, bytes: u64, idle: bool, rtt: &RttEstimator) {
         self.nearby = rtt.min() < NEARBY;
-        self.cubic.on_ack(now, sent, bytes, idle, rtt);
+        self.patience.delivered(bytes, now);
+        let is_ample =
+            self.cubic.window() >= INITIAL_WINDOW && rtt.get() > rtt.min() + LONGEST_QUEUE;
+        self.cubic.on_ack(now, sent, bytes, idle || is_ample, rtt);
     }
 
     fn on_congestion_event(&mut self, now: Instant, sent: Instant, persistent: bool, lost: u64) {

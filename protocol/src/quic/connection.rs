@@ -2,7 +2,7 @@
 
 use std::{
     net::SocketAddr,
-    sync::{Arc, Mutex, OnceLock},
+    sync::{Arc, OnceLock},
     time::Duration,
 };
 
@@ -11,7 +11,7 @@ use quinn::{ApplicationClose, ConnectionError};
 use super::{
     Error, PublicKey,
     endpoint::Endpoint,
-    stream::Patience,
+    patience::Patience,
     tuning,
     wait::{wait, wait_at_most},
 };
@@ -27,7 +27,7 @@ const REASON_BYTES: usize = 1024;
 #[derive(Clone)]
 pub struct Connection {
     pub(super) quic: quinn::Connection,
-    pub(super) patience: Arc<Mutex<Patience>>,
+    pub(super) patience: Arc<Patience>,
     our_key: PublicKey,
     peer_key: PublicKey,
     /// What the peer told us before the end, looked for once the connection has ended.
@@ -41,8 +41,8 @@ impl Connection {
         quic: quinn::Connection,
         our_key: PublicKey,
         peer_key: PublicKey,
+        patience: Arc<Patience>,
     ) -> Self {
-        let patience = Arc::new(Mutex::new(Patience::new(Duration::MAX)));
         Self { quic, patience, our_key, peer_key, told: Arc::default(), endpoint }
     }
 
@@ -66,10 +66,20 @@ impl Connection {
 
     /// Limits how long the stream waits for a peer that is alive but silent or very slow.
     ///
-    /// Waits add up, and bytes moved earn the time back, so a trickle does not get round the limit.
-    /// At first there is none. A dead peer is noticed regardless.
+    /// Waits add up, and bytes that arrive at either end earn the time back, so a slow link passes
+    /// and a trickle does not. At first there is no limit. A dead peer is noticed regardless.
     pub fn set_patience(&self, limit: Duration) {
-        *self.patience.lock().expect("no holder panics") = Patience::new(limit);
+        self.patience.set(limit);
+    }
+
+    /// For how long the peer has had all that was sent, less the time that its reply may take.
+    pub fn time_since_delivery(&self) -> Duration {
+        self.patience.since_delivery().saturating_sub(self.slack())
+    }
+
+    /// Time for a packet to be lost, sent again and answered.
+    fn slack(&self) -> Duration {
+        4 * self.quic.rtt()
     }
 
     /// Ends the connection at once. What is still on its way may be lost. The peer is shown
@@ -88,7 +98,7 @@ impl Connection {
     }
 
     pub(super) fn tell(&self, reason: &str) {
-        wait_at_most(tuning::FAREWELL_TIMEOUT, async {
+        wait_at_most(tuning::FAREWELL_TIMEOUT + self.slack(), async {
             let mut stream = self.quic.open_uni().await.ok()?;
             stream.write_all(reason.as_bytes()).await.ok()?;
             stream.finish().ok()?;

@@ -13,6 +13,7 @@ use tokio::sync::watch;
 use super::{
     Connection, Error, Identity, PublicKey, Service, Stream,
     endpoint::Endpoint,
+    patience::Patience,
     tls::{Credentials, KeyCheck},
     tuning,
     wait::wait_at_most,
@@ -85,8 +86,9 @@ impl Dialer {
         let endpoint = Endpoint::bind(SocketAddr::new(local, 0), Default::default(), None)?;
         let check = KeyCheck::new(self.server_keys.clone());
         let mut config = quinn::ClientConfig::new(self.credentials.client(check.clone()));
-        let buffer = endpoint.socket_buffer;
-        let transport = tuning::transport(Side::Client, server, buffer, self.silence);
+        let (buffer, patience) = (endpoint.socket_buffer, Arc::new(Patience::new()));
+        let transport =
+            tuning::transport(Side::Client, server, buffer, self.silence, patience.clone());
         config.transport_config(Arc::new(transport));
 
         let connecting = {
@@ -114,7 +116,7 @@ impl Dialer {
         let outcome = wait_at_most(limit, handshake).unwrap_or(Err(ConnectionError::TimedOut));
         let (halves, quic) = outcome.map_err(explain)?;
         let server_key = check.presented().expect("a server must prove its key");
-        let connection = Connection::new(endpoint, quic, our_key, server_key);
+        let connection = Connection::new(endpoint, quic, our_key, server_key, patience);
         Ok((connection.clone(), Stream::new(connection, halves)))
     }
 }

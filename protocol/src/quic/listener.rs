@@ -15,6 +15,7 @@ use zeroize::Zeroizing;
 use super::{
     Connection, Error, Identity, PublicKey, Service, Stream,
     endpoint::Endpoint,
+    patience::Patience,
     tls::{Credentials, KeyCheck},
     tuning,
     wait::wait,
@@ -42,6 +43,7 @@ struct Arrival {
     quic: quinn::Connection,
     key: PublicKey,
     halves: (SendStream, RecvStream),
+    patience: Arc<Patience>,
 }
 
 /// A server's socket. Handshakes run side by side, so a slow one delays nobody else.
@@ -94,9 +96,9 @@ impl Listener {
     /// Gives `None` after [`stop`](Self::stop).
     pub fn accept(&self) -> Option<Result<(Connection, Stream), Rejected>> {
         let arrival = wait(self.arrivals.lock().expect("no holder panics").recv())?;
-        Some(arrival.map(|Arrival { quic, key, halves }| {
+        Some(arrival.map(|Arrival { quic, key, halves, patience }| {
             let our_key = self.door.credentials.public;
-            let connection = Connection::new(self.endpoint.clone(), quic, our_key, key);
+            let connection = Connection::new(self.endpoint.clone(), quic, our_key, key, patience);
             (connection.clone(), Stream::new(connection, halves))
         }))
     }
@@ -164,16 +166,18 @@ impl Door {
         let check = KeyCheck::new(self.allowed.lock().expect("no holder panics").clone());
         let mut config = self.config.clone();
         config.crypto = self.credentials.server(check.clone());
+        let patience = Arc::new(Patience::new());
         config.transport = Arc::new(tuning::transport(
             Side::Server,
             incoming.remote_address(),
             self.socket_buffer,
             tuning::IDLE_TIMEOUT,
+            patience.clone(),
         ));
         let arrive = async {
             let quic = incoming.accept_with(Arc::new(config))?.await?;
             let key = check.presented().expect("client authentication is mandatory");
-            Ok(Arrival { halves: quic.accept_bi().await?, quic, key })
+            Ok(Arrival { halves: quic.accept_bi().await?, quic, key, patience })
         };
         timeout(tuning::ARRIVAL_TIMEOUT, arrive)
             .await

@@ -12,6 +12,7 @@ mod error;
 mod identity;
 mod listener;
 mod names;
+mod patience;
 mod socket;
 mod stream;
 #[cfg(test)]
@@ -26,5 +27,6 @@ pub use error::{Error, TRY_AGAIN};
 pub use identity::{Identity, KeyError, PublicKey, Signature};
 pub use listener::{Listener, Rejected};
 pub use names::{Resolved, resolve, resolve_all};
+pub use socket::enlarge_buffers;
 pub use stream::Stream;
 pub use tls::Service;

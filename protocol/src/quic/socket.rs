@@ -29,12 +29,22 @@ impl Socket {
     /// Must be called within the runtime that is to drive it.
     pub(super) fn bind(address: SocketAddr) -> io::Result<Self> {
         let socket = socket2::Socket::new(Domain::for_address(address), Type::DGRAM, None)?;
-        socket.set_recv_buffer_size(SOCKET_BUFFER)?;
-        socket.set_send_buffer_size(SOCKET_BUFFER)?;
+        enlarge_buffers(&socket);
         socket.bind(&address.into())?;
         let buffer_bytes = socket.recv_buffer_size()?;
         Ok(Self { inner: TokioRuntime.wrap_udp_socket(socket.into())?, buffer_bytes })
     }
+}
+
+/// Gives a socket buffers that are large enough for a fast link, or else the largest to be had.
+pub fn enlarge_buffers(socket: &socket2::Socket) {
+    ask_for_most(|bytes| socket.set_recv_buffer_size(bytes));
+    ask_for_most(|bytes| socket.set_send_buffer_size(bytes));
+}
+
+/// Linux lowers a size that is beyond its limit, but the BSDs refuse it.
+fn ask_for_most(mut set_size: impl FnMut(usize) -> io::Result<()>) -> Option<usize> {
+    (0..6).map(|halvings| SOCKET_BUFFER >> halvings).find(|&bytes| set_size(bytes).is_ok())
 }
 
 impl AsyncUdpSocket for Socket {
@@ -70,5 +80,18 @@ impl AsyncUdpSocket for Socket {
 
     fn may_fragment(&self) -> bool {
         self.inner.may_fragment()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_refused_buffer_size_is_halved_or_left_alone() {
+        let up_to = |limit| move |bytes| (bytes <= limit).then_some(()).ok_or(io::Error::other(""));
+        assert_eq!(ask_for_most(up_to(usize::MAX)), Some(SOCKET_BUFFER));
+        assert_eq!(ask_for_most(up_to(1_864_135)), Some(1 << 20));
+        assert_eq!(ask_for_most(up_to(0)), None);
     }
 }

@@ -4,7 +4,7 @@ use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use quinn::{AckFrequencyConfig, MtuDiscoveryConfig, Side, TransportConfig};
 
-use super::congestion::QuickStart;
+use super::{congestion::QuickStart, patience::Patience};
 
 /// Often outlasts a ten-second partition, and still reports a dead peer within fifteen.
 pub(super) const IDLE_TIMEOUT: Duration = Duration::from_secs(12);
@@ -22,7 +22,7 @@ const INITIAL_RTT: Duration = Duration::from_millis(100);
 /// Unread or unacknowledged bytes per connection and direction: 1 Gbit/s times 32 ms.
 const WINDOW: u32 = 1_000_000_000 / 8 / 1000 * 32;
 
-/// Asked of the kernel, which grants up to `net.core.rmem_max` and `wmem_max`.
+/// Asked of the kernel. Linux grants up to `net.core.rmem_max` and `wmem_max`.
 pub(super) const SOCKET_BUFFER: usize = 4 << 20;
 
 /// The most that a UDP datagram holds over IPv4.
@@ -44,6 +44,7 @@ pub(super) fn transport(
     peer: SocketAddr,
     socket_buffer: usize,
     silence: Duration,
+    patience: Arc<Patience>,
 ) -> TransportConfig {
     let mut acks = AckFrequencyConfig::default();
     acks.ack_eliciting_threshold(7u8.into()).max_ack_delay(Some(Duration::from_millis(5)));
@@ -73,6 +74,6 @@ pub(super) fn transport(
         // The peer's socket is on this machine too, and the kernel counts its overhead as buffer.
         head_start = socket_buffer as u64 / 4;
     }
-    config.congestion_controller_factory(Arc::new(QuickStart { head_start }));
+    config.congestion_controller_factory(Arc::new(QuickStart { head_start, patience }));
     config
 }

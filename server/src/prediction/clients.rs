@@ -74,7 +74,11 @@ impl Clients {
 
     /// Admits nobody more, closes what has been idle for `idle`, and tells whether all have left.
     pub fn dismiss(&self, idle: Duration) -> bool {
-        self.dismiss_where(|it| it.idle_since.is_some_and(|since| since.elapsed() >= idle))
+        self.dismiss_where(|it| {
+            // On a slow link, an answer is on its way for long after we have sent it.
+            it.idle_since.is_some_and(|since| since.elapsed() >= idle)
+                && it.connection.time_since_delivery() >= idle
+        })
     }
 
     pub fn dismiss_all(&self) {

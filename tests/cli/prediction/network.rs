@@ -1,13 +1,16 @@
-//! Lost packets and dead peers.
+//! Lost packets, slow links and dead peers.
 
 use std::{
     net::UdpSocket,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
     thread,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use rand::{RngExt, SeedableRng, rngs::StdRng};
+
+use tacita_measure::link::Relay;
+use tacita_protocol::prediction::batch_cost;
 
 use super::*;
 
@@ -38,6 +41,49 @@ fn small_packets_and_five_percent_loss_change_no_answer() {
         finished
     });
     assert_eq!(finished.succeeds(), clinic.local("scoring.tacita --limit 40"));
+}
+
+/// Each answer is handed over at once, and is then on its way for longer than any time-out.
+#[test]
+fn an_answer_that_crosses_a_slow_link_is_waited_for_and_charged_once() {
+    let (clinic, model) = (Clinic::new(), compile("--bits 3"));
+    clinic.write("cancer.tacita", model.to_bytes());
+    let runs = [("hybrid", 20, false), ("boolean", 1, false), ("boolean", 1, true)];
+    let run = |(engine, rows, is_stopped)| {
+        let limits = "--request-timeout 6 --idle-timeout 6 --drain-timeout 999";
+        let server = clinic.serve(&format!("cancer.tacita --engine {engine} {limits}"));
+        let cost = batch_cost(&model.card().plan, str::parse(engine).unwrap(), rows);
+        let kilobits_per_second = 8 * cost.bytes() / 1000 / 12;
+        let link = format!("{kilobits_per_second}kbit,20ms").parse().unwrap();
+        let relay = Relay::start(link, server.address).unwrap();
+        let arguments = format!("{TEST_ROWS} --limit {rows}");
+        let client = clinic.start(&predict_line(relay.address, "alice", &arguments));
+        server.process.wait_for_log(&["audit"]);
+        if is_stopped {
+            server.process.signal("TERM");
+        }
+        let finished = client.finish();
+        assert_eq!(finished.stderr, "");
+        assert_eq!(finished.succeeds(), clinic.local(&format!("cancer.tacita --limit {rows}")));
+        assert_eq!(server.process.stderr().matches("audit").count(), 1);
+    };
+    thread::scope(|scope| runs.into_iter().for_each(|each| _ = scope.spawn(move || run(each))));
+}
+
+#[test]
+#[ignore = "takes twenty minutes"]
+fn the_whole_test_file_crosses_slow_links_under_default_settings() {
+    let run = |link: &str| {
+        let (clinic, start) = (Clinic::new(), Instant::now());
+        let server = clinic.serve("cancer.tacita");
+        let relay = Relay::start(link.parse().unwrap(), server.address).unwrap();
+        let finished = clinic.run(&predict_line(relay.address, "alice", TEST_ROWS));
+        assert_eq!(finished.succeeds(), clinic.local("cancer.tacita"));
+        assert_eq!(server.connect("alice").unwrap().budget_at_start(), 100_000 - 114);
+        println!("{link}: {} s", start.elapsed().as_secs());
+    };
+    let links = ["1mbit,40ms", "100mbit,150ms,1%", "100kbit,40ms", "100kbit,600ms,1%"];
+    thread::scope(|scope| links.into_iter().for_each(|link| _ = scope.spawn(move || run(link))));
 }
 
 /// These share a test because each takes a whole time-out.
