@@ -41,7 +41,9 @@ def seaweed(tmp_path_factory):
     """An S3 server with the bucket `models`, its ports, and the certificate of its TLS port."""
     folder = tmp_path_factory.mktemp("seaweed")
     user = {"name": "tacita", "credentials": [CREDENTIALS], "actions": ["Admin"]}
-    (folder / "s3.json").write_text(json.dumps({"identities": [user]}))
+    key = {**CREDENTIALS, "accessKey": "reader"}
+    reader = {"name": "reader", "credentials": [key], "actions": ["Read", "List"]}
+    (folder / "s3.json").write_text(json.dumps({"identities": [user, reader]}))
     names = [
         f"{part}.port{kind}"
         for part in ["master", "volume", "filer", "s3"]
@@ -99,10 +101,11 @@ def bucket(seaweed, cluster, tmp_path, monkeypatch):
 def balance(cluster):
     """Runs deploy/nginx.conf with other addresses, and gives the one that it listens on."""
 
-    def balance(upstreams):
+    def balance(upstreams, timeout="15s"):
         listen, upstreams = f"127.0.0.1:{free_ports(1, socket.SOCK_DGRAM)[0]}", iter(upstreams)
         text = (ROOT / "deploy/nginx.conf").read_text().replace("0.0.0.0:4433", listen)
         text = re.sub(r"192\.0\.2\.\d+:4433", lambda _: next(upstreams), text)
+        text = text.replace("proxy_timeout 15s", f"proxy_timeout {timeout}")
         prefix = Path(shutil.which("nginx")).resolve().parents[1]
         modules = prefix.glob("lib/nginx/modules/ngx_stream_module.so")
         head = "".join(f"load_module {module};\n" for module in modules)

@@ -2,8 +2,14 @@
 
 import json
 import re
+import select
 import signal
 import socket
+import socketserver
+import threading
+import time
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
 import pytest
@@ -48,6 +54,31 @@ def test_ten_thousand_rows_outlive_two_of_three_replicas(cluster, bucket, balanc
     stats = json.loads(Path("stats.json").read_text())
     assert stats["rows"] == ROWS
     assert stats["moved_rows"] >= 2 * 20
+
+
+def test_a_silent_replica_gets_only_its_share_of_new_clients(cluster, balance):
+    def new_socket():
+        each = cluster.enter_context(socket.socket(type=socket.SOCK_DGRAM))
+        each.bind(("127.0.0.1", 0))
+        return each
+
+    replicas = [new_socket() for _ in range(3)]
+    host, port = balance([f"127.0.0.1:{it.getsockname()[1]}" for it in replicas], "1s").split(":")
+
+    def replica_of(client):
+        client.sendto(b"?", (host, int(port)))
+        (replica,), _, _ = select.select(replicas, [], [], 120)
+        replica.recv(1)
+        return replicas.index(replica)
+
+    # The first replica's clients give up, and nginx forgets them. The others' stay.
+    clients = [new_socket() for _ in range(12)]
+    staying = [client for client in clients if replica_of(client) != 0]
+    for _ in range(10):
+        time.sleep(0.2)
+        for client in staying:
+            replica_of(client)
+    assert sorted(replica_of(new_socket()) for _ in range(3)) == [0, 1, 2]
 
 
 def test_publishing_under_load_fails_no_query_and_mixes_no_batch(cluster, bucket):
@@ -149,6 +180,63 @@ def test_a_server_outlasts_its_store(cluster, bucket, seaweed):
     server.wait_for_log("loaded")
 
 
+def plain_endpoint(cluster, handler):
+    """Runs a TCP server, and gives the variables that make it the store."""
+    server = cluster.enter_context(socketserver.ThreadingTCPServer(("127.0.0.1", 0), handler))
+    server.daemon_threads = True
+    threading.Thread(target=server.serve_forever).start()
+    cluster.callback(server.shutdown)
+    return [f"AWS_ENDPOINT=http://127.0.0.1:{server.server_address[1]}", "AWS_ALLOW_HTTP=true"]
+
+
+def test_a_transfer_may_outlast_the_time_out_while_it_moves(cluster, bucket, seaweed):
+    compile_cancer(cluster, "m.tacita")
+    cluster.run(f"publish m.tacita -o {bucket}/down.tacita")
+    tenth_of_a_second = Path("m.tacita").stat().st_size // 60
+
+    class Throttle(socketserver.BaseRequestHandler):
+        def handle(self):
+            with socket.create_connection(("127.0.0.1", seaweed.ports["s3.port"])) as store:
+                other = {self.request: store, store: self.request}
+                with suppress(ConnectionError):
+                    while True:
+                        source = select.select(other, [], [])[0][0]
+                        if not (piece := source.recv(tenth_of_a_second)):
+                            return
+                        other[source].sendall(piece)
+                        time.sleep(0.1)
+
+    under = ["env", "AWS_TIMEOUT=4s", *plain_endpoint(cluster, Throttle)]
+    up = cluster.start(f"publish m.tacita -o {bucket}/up.tacita", under)
+    down = cluster.start(f"inspect {bucket}/down.tacita", under)
+    up.succeeds()
+    assert down.succeeds() == cluster.run(f"inspect {bucket}/up.tacita")
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("<Error><Code>RequestTimeTooSkewed</Code></Error>", "clock"),
+        ("<Error><Code>QuotaExceeded</Code><Message>Full</Message></Error>", "QuotaExceeded: Full"),
+        ("<html>Blocked</html>", "proxy"),
+    ],
+)
+def test_a_refusal_is_not_always_the_fault_of_the_credentials(cluster, bucket, body, message):
+    class Refusal(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            self.send_response(403)
+            self.end_headers()
+
+        def do_GET(self):
+            self.do_HEAD()
+            self.wfile.write(body.encode())
+
+    server = cluster.serve(f"{bucket}/m.tacita", under=["env", *plain_endpoint(cluster, Refusal)])
+    assert server.child.wait(60) == 2
+    assert message in server.log()
+    assert "credentials" not in server.log().replace(bucket, "")
+
+
 def test_mistakes_with_the_store_are_explained(cluster, bucket, seaweed):
     compile_cancer(cluster, "m.tacita")
     plain = f"AWS_ENDPOINT=http://127.0.0.1:{seaweed.ports['s3.port']}"
@@ -159,6 +247,7 @@ def test_mistakes_with_the_store_are_explained(cluster, bucket, seaweed):
         ([], "publish m.tacita -o s3://absent/m.tacita", 2, "no such bucket"),
         ([], "publish m.tacita -o s3://models", 2, "expected s3://BUCKET/"),
         (["AWS_SECRET_ACCESS_KEY=wrong"], publish, 2, "refused these credentials"),
+        (["AWS_ACCESS_KEY_ID=reader"], publish, 1, "lack a permission"),
         ([plain], publish, 2, "AWS_ALLOW_HTTP"),
         ([plain, "AWS_ALLOW_HTTP=0"], publish, 2, "AWS_ALLOW_HTTP"),
         ([plain, "AWS_ALLOW_HTTP=true"], publish, 0, "^$"),

@@ -3,11 +3,12 @@
 use std::{io, path::Path, time::Duration};
 
 use object_store::{
-    ClientConfigKey, ObjectStoreExt, RetryConfig,
+    ClientConfigKey, ObjectStoreExt, RetryConfig, RetryError,
     aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Setting},
     path::Path as Key,
 };
 use reqwest::Url;
+use tacita_models::{MAX_MODEL_BYTES, check_model_length};
 use tokio::runtime::Runtime;
 use zeroize::Zeroizing;
 
@@ -23,7 +24,11 @@ const CREDENTIALS: [&[Setting]; 5] = [
     &[Setting::MetadataEndpoint],
 ];
 
+/// How long the store may be silent, unless `AWS_TIMEOUT` says otherwise.
+const SILENCE: &str = "30s";
+
 pub struct Bucket {
+    builder: AmazonS3Builder,
     client: AmazonS3,
     runtime: Runtime,
 }
@@ -42,10 +47,10 @@ impl Bucket {
         #[allow(deprecated, reason = "ring has no post-quantum key exchange")]
         rustls::crypto::ring::default_provider().install_default().ok();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let client = builder.build().map_err(|cause| {
-            io::Error::other(format!("the AWS_ variables do not work: {cause}"))
-        })?;
-        Ok(Self { client, runtime })
+        // The library would take AWS_TIMEOUT as the limit for a whole transfer.
+        let silence = std::env::var("AWS_TIMEOUT").unwrap_or(SILENCE.into());
+        let client = build(&builder, silence, MAX_MODEL_BYTES)?;
+        Ok(Self { builder, client, runtime })
     }
 
     fn run<T>(&self, request: impl Future<Output = object_store::Result<T>>) -> io::Result<T> {
@@ -57,13 +62,54 @@ impl Bucket {
                 }
                 NotFound { .. } => (io::ErrorKind::NotFound, "there is no such object"),
                 PermissionDenied { .. } | Unauthenticated { .. } => {
-                    (io::ErrorKind::PermissionDenied, "the store refused these credentials")
+                    return io::Error::new(io::ErrorKind::PermissionDenied, why_refused(&error));
                 }
                 _ => return io::Error::other(with_root_cause(&error)),
             };
             io::Error::new(kind, text)
         })
     }
+}
+
+/// A client that waits for `silence` at a time, and for as long in all as `bytes` may take.
+fn build(builder: &AmazonS3Builder, silence: String, bytes: usize) -> io::Result<AmazonS3> {
+    (builder.clone())
+        .with_config(Setting::Client(ClientConfigKey::ReadTimeout), silence)
+        .with_config(Setting::Client(ClientConfigKey::Timeout), transfer_time(bytes))
+        .build()
+        .map_err(|cause| io::Error::other(format!("the AWS_ variables do not work: {cause}")))
+}
+
+/// Two minutes, and a second for each kB.
+fn transfer_time(bytes: usize) -> String {
+    format!("{}s", 120 + bytes / 1000)
+}
+
+/// Goes by the error code in the response, since S3 gives 403 for many causes.
+fn why_refused(error: &object_store::Error) -> String {
+    let response = causes(error).find_map(|cause| cause.downcast_ref::<RetryError>());
+    let element = |name: &str| {
+        let (_, rest) = response?.body()?.split_once(&format!("<{name}>"))?;
+        Some(rest.split_once('<')?.0.chars().take(200).collect::<String>())
+    };
+    let Some(code) = element("Code") else {
+        return "the request was refused with no S3 error code, perhaps by a proxy".into();
+    };
+    let cause = match &*code {
+        "InvalidAccessKeyId" | "SignatureDoesNotMatch" | "InvalidToken" | "ExpiredToken" => {
+            "the store refused these credentials"
+        }
+        "RequestTimeTooSkewed" => "this machine's clock is too far from the store's",
+        "AccessDenied" => "these credentials lack a permission: to read, list or write here",
+        _ => "the store refused",
+    };
+    format!("{cause} ({code}: {})", element("Message").unwrap_or_default())
+}
+
+fn causes<'a>(
+    error: &'a (dyn std::error::Error + 'static),
+) -> impl Iterator<Item = &'a (dyn std::error::Error + 'static)> {
+    std::iter::successors(error.source(), |cause| cause.source())
 }
 
 /// The library would panic on some of these settings, and say little about the others.
@@ -98,9 +144,8 @@ fn check(builder: &AmazonS3Builder) -> Result<(), String> {
 }
 
 /// The library's own text stops at "error sending request".
-fn with_root_cause(error: &dyn std::error::Error) -> String {
-    let root = std::iter::successors(error.source(), |cause| cause.source()).last();
-    match (error.to_string(), root.map(ToString::to_string)) {
+fn with_root_cause(error: &object_store::Error) -> String {
+    match (error.to_string(), causes(error).last().map(ToString::to_string)) {
         (text, Some(root)) if !text.contains(&root) => format!("{text}: {root}"),
         (text, _) => text,
     }
@@ -123,16 +168,25 @@ fn split(path: &Path) -> io::Result<(&str, Key)> {
 impl Store for Bucket {
     fn read(&self, path: &Path) -> io::Result<Zeroizing<Vec<u8>>> {
         let object = self.run(self.client.get(&split(path)?.1))?;
-        tacita_models::check_model_length(object.meta.size)?;
+        check_model_length(object.meta.size)?;
         Ok(Zeroizing::new(self.run(object.bytes())?.into()))
     }
 
     fn write(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
-        self.run(self.client.put(&split(path)?.1, bytes.to_vec().into())).map(drop)
+        // The store is silent for as long as an upload takes.
+        let client = build(&self.builder, transfer_time(bytes.len()), bytes.len())?;
+        self.run(client.put(&split(path)?.1, bytes.to_vec().into())).map(drop)
     }
 
     fn stamp(&self, path: &Path) -> io::Result<Stamp> {
-        let object = self.run(self.client.head(&split(path)?.1))?;
+        let (_, key) = split(path)?;
+        let object = match self.run(self.client.head(&key)) {
+            // Only the response to a GET says why.
+            Err(refusal) if refusal.kind() == io::ErrorKind::PermissionDenied => {
+                self.run(self.client.get(&key))?.meta
+            }
+            other => other?,
+        };
         let identity = format!("{:?}", (object.e_tag, object.size));
         Ok(Stamp { written: object.last_modified.into(), identity })
     }
