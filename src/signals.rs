@@ -6,8 +6,10 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::error::{Error, Result};
 
-#[derive(Clone, Copy, PartialEq)]
+/// POSIX fixes these numbers.
+#[derive(Clone, Copy)]
 pub enum Signal {
+    Hangup = 1,
     Interrupt = 2,
     Terminate = 15,
 }

@@ -46,7 +46,7 @@ spec:
           ports:
             - {name: quic, containerPort: 4433, protocol: UDP}
             - {name: metrics, containerPort: 9464, protocol: TCP}
-          # The page appears once the models are loaded, and gives 503 while the server drains.
+          # The page appears once the models are loaded, and gives 503 while it cannot serve.
           startupProbe:
             httpGet: {path: /health, port: metrics}
             periodSeconds: 1

@@ -3,6 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
+use crate::ot::MAX_FAILED_CHECKS;
 use crate::prediction::MAX_PREPARED_BYTES;
 use crate::quic;
 
@@ -14,6 +15,11 @@ pub enum Error {
     Transport(Arc<io::Error>),
     #[error("the peer broke the protocol: {0}")]
     Violation(#[from] Violation),
+    #[error(
+        "this key is locked out, since its oblivious transfers failed {MAX_FAILED_CHECKS} checks; \
+         only the server's operator can let it in again"
+    )]
+    LockedOut,
     #[error("an earlier error ended this session; connect again")]
     SessionEnded,
     #[error("a batch of {rows} rows is outside this model's range of 1 to {limit}")]

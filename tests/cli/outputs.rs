@@ -7,7 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::support::{Sandbox, asset, eventually};
+use crate::support::{Running, Sandbox, asset, eventually};
 
 const TRAIN: &str = "train job.toml --data rows.csv";
 const JOIN: &str = "join job.toml --data rows.csv --key a.key --server 127.0.0.1:9 --dry-run";
@@ -172,8 +172,7 @@ fn an_interrupted_command_leaves_nothing_behind() {
     for (signal, status) in [("INT", 130), ("TERM", 143)] {
         let mut bench = sandbox.command("bench --aggregation --sites 30 --parameters 100000");
         bench.env("TMPDIR", scratch.path());
-        let (bench, folders) =
-            (Sandbox::spawn(bench), || scratch.path().read_dir().unwrap().count());
+        let (bench, folders) = (Running::new(bench), || scratch.path().read_dir().unwrap().count());
         eventually(|| (folders() > 0).then_some(())).unwrap();
         bench.signal(signal);
         assert_eq!((bench.finish().status, folders()), (Some(status), 0));

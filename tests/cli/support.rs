@@ -44,13 +44,7 @@ impl Sandbox {
 
     /// Runs a command in the background.
     pub fn start(&self, line: &str) -> Running {
-        Self::spawn(self.command(line))
-    }
-
-    pub fn spawn(mut command: Command) -> Running {
-        let [stdout, stderr] = [(); 2].map(|()| tempfile::NamedTempFile::new().unwrap());
-        command.stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap());
-        Running { child: command.spawn().unwrap(), stdout, stderr }
+        Running::new(self.command(line))
     }
 }
 
@@ -62,6 +56,19 @@ pub struct Running {
 }
 
 impl Running {
+    pub fn new(command: Command) -> Self {
+        let stderr = tempfile::NamedTempFile::new().unwrap();
+        let mut running = Self::logging_to(command, stderr.reopen().unwrap());
+        running.stderr = stderr;
+        running
+    }
+
+    pub fn logging_to(mut command: Command, log: impl Into<Stdio>) -> Self {
+        let [stdout, stderr] = [(); 2].map(|()| tempfile::NamedTempFile::new().unwrap());
+        command.stdout(stdout.reopen().unwrap()).stderr(log);
+        Self { child: command.spawn().unwrap(), stdout, stderr }
+    }
+
     pub fn id(&self) -> u32 {
         self.child.id()
     }

@@ -13,7 +13,7 @@ mod tests;
 mod vole;
 
 pub use receiver::{Choices, Receiver};
-pub use sender::{Checked, Sender};
+pub use sender::{Checked, MAX_FAILED_CHECKS, Referee, Sender};
 
 /// The bits of the offset, and so the number of base transfers and of bit planes.
 const PLANES: usize = 128;

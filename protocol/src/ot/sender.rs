@@ -1,5 +1,7 @@
 //! The server's side: it holds the offset, and gets each choice's label for 0.
 
+use std::sync::Arc;
+
 use bytemuck::cast_slice;
 use subtle::{Choice, ConstantTimeEq};
 use tacita_circuits::Wire;
@@ -22,6 +24,16 @@ struct Secrets {
     delta: Delta,
     vole: Vole,
     transcript: Transcript,
+    referee: Option<Arc<dyn Referee>>,
+}
+
+/// A peer that fails this many checks, over all its connections, gets no further verdict.
+pub const MAX_FAILED_CHECKS: usize = 3;
+
+/// Keeps count of a receiver's failed checks across connections.
+pub trait Referee: Send + Sync {
+    /// Is asked before a check's outcome has any effect. An error hides that from the receiver.
+    fn judge(&self, has_passed: bool) -> Result<()>;
 }
 
 /// Labels whose transfers passed the check. The receiver has had a say in their values, so they
@@ -32,18 +44,23 @@ pub struct Checked(Wire<Block>);
 impl Sender {
     /// `binding` must be the same at both ends of this connection, and of no other.
     pub fn open(channel: &mut Channel, binding: &[u8; 32], backend: Backend) -> Result<Self> {
-        let delta = Delta::random();
-        let off_path = |bit| Choice::from(!word_mask(delta.mask(bit)) as u8 & 1);
-        let base_keys = base::choose(channel, binding, off_path)?;
-        let mut trees = Vec::with_capacity(TREES);
-        for (number, keys) in (0..).zip(base_keys.chunks(TREE_DEPTH)) {
-            let first_bit = usize::from(number) * TREE_DEPTH;
-            let path = Zeroizing::new(std::array::from_fn(|level| delta.mask(first_bit + level)));
-            trees.push(Tree { binding, number }.recover(channel, keys, &path)?);
+        Secrets::agree(channel, binding, backend).map(|secrets| Self(Some(secrets)))
+    }
+
+    /// The same, with every check put to `referee`, those of the seed trees included.
+    pub fn open_refereed(
+        channel: &mut Channel,
+        binding: &[u8; 32],
+        backend: Backend,
+        referee: Arc<dyn Referee>,
+    ) -> Result<Self> {
+        let agreed = Secrets::agree(channel, binding, backend);
+        if let Ok(_) | Err(Error::Violation(Violation::InconsistentSeedTree)) = agreed {
+            referee.judge(agreed.is_ok())?;
         }
-        let (vole, transcript) =
-            (Vole::new(backend, binding, &trees), Transcript::new(binding, &trees));
-        Ok(Self(Some(Box::new(Secrets { delta, vole, transcript }))))
+        let mut secrets = agreed?;
+        secrets.referee = Some(referee);
+        Ok(Self(Some(secrets)))
     }
 
     pub fn delta(&self) -> Result<&Delta> {
@@ -71,6 +88,21 @@ impl Sender {
 }
 
 impl Secrets {
+    fn agree(channel: &mut Channel, binding: &[u8; 32], backend: Backend) -> Result<Box<Self>> {
+        let delta = Delta::random();
+        let off_path = |bit| Choice::from(!word_mask(delta.mask(bit)) as u8 & 1);
+        let base_keys = base::choose(channel, binding, off_path)?;
+        let mut trees = Vec::with_capacity(TREES);
+        for (number, keys) in (0..).zip(base_keys.chunks(TREE_DEPTH)) {
+            let first_bit = usize::from(number) * TREE_DEPTH;
+            let path = Zeroizing::new(std::array::from_fn(|level| delta.mask(first_bit + level)));
+            trees.push(Tree { binding, number }.recover(channel, keys, &path)?);
+        }
+        let (vole, transcript) =
+            (Vole::new(backend, binding, &trees), Transcript::new(binding, &trees));
+        Ok(Box::new(Self { delta, vole, transcript, referee: None }))
+    }
+
     fn receive_chunk(
         &mut self,
         channel: &mut Channel,
@@ -96,11 +128,11 @@ impl Secrets {
         let expected = challenge.commitment(|plane| {
             challenge.shrink(planes.plane(plane)) ^ (choices & self.delta.mask(plane))
         });
-        if !bool::from(channel.read_array::<32>()?.ct_eq(&expected)) {
-            return Err(Violation::InconsistentChoices.into());
+        let has_passed = channel.read_array::<32>()?.ct_eq(&expected).into();
+        if let Some(referee) = &self.referee {
+            referee.judge(has_passed)?;
         }
-
-        Ok(())
+        if has_passed { Ok(()) } else { Err(Violation::InconsistentChoices.into()) }
     }
 }
 

@@ -97,6 +97,17 @@ impl ServerSession {
         Ok(Self { transfers, binding: *binding, circuits: 0, backend })
     }
 
+    /// For a client that could otherwise try its luck with the checks on connection after connection.
+    pub fn open_refereed(
+        channel: &mut Channel,
+        binding: &[u8; 32],
+        referee: Arc<dyn ot::Referee>,
+    ) -> Result<Self> {
+        let backend = Backend::fastest();
+        let transfers = ot::Sender::open_refereed(channel, binding, backend, referee)?;
+        Ok(Self { transfers, binding: *binding, circuits: 0, backend })
+    }
+
     /// The other half of [`ClientSession::query`](super::ClientSession::query).
     pub fn answer<'a, 'links: 'a>(
         &mut self,

@@ -7,10 +7,13 @@
 use std::{
     collections::BTreeMap,
     fs::{self, DirBuilder, File},
-    io,
+    io::{self, Write},
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::{SystemTime, UNIX_EPOCH},
 };
 
@@ -57,6 +60,8 @@ pub(super) struct Budget {
     ledger: Ledger,
     /// Rows that are in the ledger and not yet answered.
     advances: Mutex<BTreeMap<PublicKey, Arc<Mutex<Count>>>>,
+    /// Whether the disk has failed us since it last passed a trial.
+    is_suspect: AtomicBool,
 }
 
 impl Budget {
@@ -68,7 +73,7 @@ impl Budget {
             },
             None => Ledger::Memory(Mutex::default()),
         };
-        Ok(Self { limit, ledger, advances: Mutex::default() })
+        Ok(Self { limit, ledger, advances: Mutex::default(), is_suspect: false.into() })
     }
 
     fn advance(&self, key: PublicKey) -> Arc<Mutex<Count>> {
@@ -81,6 +86,25 @@ impl Budget {
         Ok(self.limit.saturating_sub(self.ledger.read(key)?.on(day).rows) + advance.on(day).rows)
     }
 
+    /// Takes nothing, but fails as [`Self::spend`] would for want of rows.
+    pub fn check(&self, key: PublicKey, rows: u64, day: Day) -> Result<(), Denied> {
+        let left = self.left(key, day)?;
+        if rows <= left { Ok(()) } else { Err(Denied::Spent { limit: self.limit, left, rows }) }
+    }
+
+    /// Fails if rows could not be entered now, as on a full disk.
+    pub fn try_disk(&self) -> io::Result<()> {
+        let Ledger::Folder(folder) = &self.ledger else { return Ok(()) };
+        let mut file = tempfile::tempfile_in(folder)?;
+        file.write_all(b"trial")?;
+        // This is slow, but some file systems say only now that they are full.
+        if self.is_suspect.load(Relaxed) {
+            file.sync_all()?;
+            self.is_suspect.store(false, Relaxed);
+        }
+        Ok(())
+    }
+
     /// Takes all of `rows` from the budget, or none.
     pub fn spend(&self, key: PublicKey, rows: u64, day: Day) -> Result<(), Denied> {
         let advance = self.advance(key);
@@ -88,20 +112,24 @@ impl Budget {
         *advance = advance.on(day);
         if advance.rows < rows {
             let mut taken = 0;
-            self.ledger.update(key, |entered| {
-                let entered = entered.on(day);
-                let free = self.limit.saturating_sub(entered.rows);
-                let missing = rows - advance.rows;
-                if missing > free {
-                    return Err(Denied::Spent {
-                        limit: self.limit,
-                        left: free + advance.rows,
-                        rows,
-                    });
-                }
-                taken = missing.saturating_add(self.limit / ADVANCES_PER_BUDGET).min(free);
-                Ok(Count { rows: entered.rows + taken, ..entered })
-            })?;
+            self.ledger
+                .update(key, |entered| {
+                    let entered = entered.on(day);
+                    let free = self.limit.saturating_sub(entered.rows);
+                    let missing = rows - advance.rows;
+                    if missing > free {
+                        return Err(Denied::Spent {
+                            limit: self.limit,
+                            left: free + advance.rows,
+                            rows,
+                        });
+                    }
+                    taken = missing.saturating_add(self.limit / ADVANCES_PER_BUDGET).min(free);
+                    Ok(Count { rows: entered.rows + taken, ..entered })
+                })
+                .inspect_err(|denied| {
+                    _ = self.is_suspect.fetch_or(matches!(denied, Denied::Ledger(_)), Relaxed)
+                })?;
             advance.rows += taken;
         }
         advance.rows -= rows;
@@ -140,7 +168,7 @@ impl Ledger {
     fn read(&self, key: PublicKey) -> io::Result<Count> {
         let path = match self {
             Self::Memory(counts) => return Ok(lock(counts).get(&key).copied().unwrap_or_default()),
-            Self::Folder(folder) => file_of(folder, key),
+            Self::Folder(folder) => file_of(folder, key, "budget"),
         };
         let text = match fs::read_to_string(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Count::default()),
@@ -170,15 +198,15 @@ impl Ledger {
                 exclusive.lock()?;
                 let Count { day, rows } = change(self.read(key)?)?;
                 let text = format!("day {day} rows {rows}\n");
-                tacita_models::write_atomically(&file_of(folder, key), text.as_bytes())?;
+                tacita_models::write_atomically(&file_of(folder, key, "budget"), text.as_bytes())?;
             }
         }
         Ok(())
     }
 }
 
-fn file_of(folder: &Path, key: PublicKey) -> PathBuf {
-    folder.join(key.to_string().replace(':', "-")).with_added_extension("budget")
+pub(super) fn file_of(folder: &Path, key: PublicKey, extension: &str) -> PathBuf {
+    folder.join(key.to_string().replace(':', "-")).with_added_extension(extension)
 }
 
 #[cfg(test)]
@@ -237,7 +265,7 @@ mod tests {
     #[test]
     fn a_damaged_ledger_grants_nothing() {
         let (folder, key) = (tempfile::tempdir().unwrap(), key());
-        fs::write(file_of(folder.path(), key), "day 7 rows 9").unwrap();
+        fs::write(file_of(folder.path(), key, "budget"), "day 7 rows 9").unwrap();
         assert!(matches!(open(&folder).spend(key, 1, 7), Err(Denied::Ledger(_))));
     }
 }

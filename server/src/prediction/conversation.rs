@@ -17,9 +17,10 @@ use tacita_protocol::{
 
 use super::{
     Shared,
-    budget::today,
+    budget::{Denied, today},
     catalogue::{Content, Edition},
     clients::Seat,
+    lockout::Strikes,
     stop::Stop,
     workroom::Place,
 };
@@ -34,17 +35,34 @@ const BUFFER_BYTES: u64 = 1 << 20;
 const LINK_BYTES: u64 = 5 << 20;
 
 pub(super) fn converse(shared: &Shared, seat: &Seat, channel: &mut Channel) -> Result<(), Stop> {
+    let strikes = shared.lockout.strikes(seat.connection.peer_key()).map_err(Denied::Ledger)?;
+    let outcome = strikes.check().map_err(Stop::from);
+    let outcome = outcome.and_then(|()| answer_requests(shared, seat, &strikes, channel));
+    if outcome.is_err() && strikes.check().is_err() {
+        let file = strikes.file().map(|file| tracing::field::display(file.display()));
+        tracing::error!(file, "the key is locked out");
+    }
+    outcome
+}
+
+fn answer_requests(
+    shared: &Shared,
+    seat: &Seat,
+    strikes: &Arc<Strikes>,
+    channel: &mut Channel,
+) -> Result<(), Stop> {
     let (connection, settings) = (&seat.connection, &shared.settings);
     connection.set_patience(settings.request_timeout);
     let hello: Hello = channel.receive(Hello::MAX_BYTES)?;
     let Some((name, content)) = welcome(shared, connection.peer_key(), &hello, channel)? else {
         return Ok(());
     };
-    let session = ServerSession::open(channel, &connection.binding())?;
+    let session = ServerSession::open_refereed(channel, &connection.binding(), strikes.clone())?;
     tracing::info!(model = name, version = %content.card().version, "connected");
     let mut conversation = Conversation {
         shared,
         key: connection.peer_key(),
+        strikes,
         max_rows: prediction::max_rows(&content.card().plan, settings.engine),
         row_bytes: prediction::label_bytes(&content.card().plan, settings.engine),
         name,
@@ -111,6 +129,7 @@ fn welcome(
 struct Conversation<'a> {
     shared: &'a Shared,
     key: PublicKey,
+    strikes: &'a Strikes,
     name: String,
     content: Arc<Content>,
     allow_partial: bool,
@@ -149,6 +168,7 @@ impl<'a> Conversation<'a> {
     }
 
     fn serve(&mut self, request: Request, channel: &mut Channel) -> Result<(), Stop> {
+        self.strikes.check()?;
         match request {
             Request::Query { rows } => {
                 let _place = self.enter(rows)?;
@@ -160,6 +180,10 @@ impl<'a> Conversation<'a> {
                 if batches > MAX_PREPARED_BATCHES - self.prepared.len() {
                     return Err(Stop::TooMuchPrepared);
                 }
+                // Preparing is free, but only for rows that the budget could still pay for.
+                let held: usize = self.prepared.iter().map(ServerPrepared::rows).sum();
+                let wanted = batches.saturating_mul(rows.min(self.max_rows)).saturating_add(held);
+                self.shared.budget.check(self.key, wanted as u64, today())?;
                 for _ in 0..batches {
                     let _place = self.enter(rows)?;
                     let prepared = self.garble(channel, None, |session, channel, source| {

@@ -4,6 +4,7 @@ mod budget;
 mod catalogue;
 mod clients;
 mod conversation;
+mod lockout;
 mod metrics;
 mod monitor;
 mod shard_hosts;
@@ -32,8 +33,9 @@ use tacita_protocol::{
 use budget::{Budget, Denied};
 pub use catalogue::{Catalogue, Release, Unfit};
 use clients::{Clients, Seat};
+use lockout::Lockout;
 use metrics::Metrics;
-pub use monitor::Monitor;
+pub use monitor::{Monitor, Trouble};
 use shard_hosts::ShardHosts;
 pub use shard_hosts::ShardNames;
 use stop::Stop;
@@ -47,7 +49,7 @@ pub struct Settings {
     pub engine: Engine,
     /// Rows per key per day.
     pub budget: u64,
-    /// The folder that keeps count of the budgets. Without one, a restart forgets them.
+    /// The folder that keeps count of budgets and failed checks. Without one, a restart forgets them.
     pub state: Option<PathBuf>,
     /// One key may have half of these.
     pub max_connections: usize,
@@ -101,6 +103,7 @@ struct Shared {
     clients: Clients,
     workroom: Workroom,
     budget: Budget,
+    lockout: Lockout,
     metrics: Metrics,
 }
 
@@ -140,7 +143,8 @@ impl Server {
         }
         let shared = Arc::new(Shared {
             catalogue,
-            budget: Budget::new(settings.budget, state)?,
+            budget: Budget::new(settings.budget, state.clone())?,
+            lockout: Lockout::new(state),
             listener: Listener::bind(address, identity, allowed.clone(), service)?,
             clients: Clients::new(allowed, max_connections),
             workroom: Workroom::new(settings.query_memory),
@@ -167,9 +171,10 @@ impl Server {
         Ok(())
     }
 
-    /// Serves `/metrics` and `/health` over plain HTTP, until the result is dropped.
-    pub fn monitor(&self, address: SocketAddr) -> Result<Monitor, Error> {
-        Monitor::start(address, self.shared.clone())
+    /// Serves `/metrics` and `/health` over plain HTTP, until the result is dropped. `trouble`
+    /// may name a cause of ill health that the server cannot see for itself.
+    pub fn monitor(&self, address: SocketAddr, trouble: Trouble) -> Result<Monitor, Error> {
+        Monitor::start(address, self.shared.clone(), trouble)
             .map_err(|cause| Error::Monitor { address, cause })
     }
 

@@ -22,6 +22,9 @@ const MAX_VISITORS: usize = 64;
 const MAX_REQUEST_BYTES: u64 = 8 << 10;
 const VISIT_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// Says what is wrong, if anything is.
+pub type Trouble = fn() -> Option<&'static str>;
+
 /// Stops when dropped.
 pub struct Monitor {
     address: SocketAddr,
@@ -29,7 +32,11 @@ pub struct Monitor {
 }
 
 impl Monitor {
-    pub(super) fn start(address: SocketAddr, shared: Arc<Shared>) -> io::Result<Self> {
+    pub(super) fn start(
+        address: SocketAddr,
+        shared: Arc<Shared>,
+        trouble: Trouble,
+    ) -> io::Result<Self> {
         let listener = std::net::TcpListener::bind(address)?;
         listener.set_nonblocking(true)?;
         let address = listener.local_addr()?;
@@ -38,7 +45,7 @@ impl Monitor {
             let _context = runtime.enter();
             TcpListener::from_std(listener)?
         };
-        runtime.spawn(receive_visitors(listener, shared));
+        runtime.spawn(receive_visitors(listener, shared, trouble));
         let (stop, stopped) = oneshot::channel();
         let thread = thread::Builder::new()
             .name("monitor".into())
@@ -60,7 +67,7 @@ impl Drop for Monitor {
     }
 }
 
-async fn receive_visitors(listener: TcpListener, shared: Arc<Shared>) {
+async fn receive_visitors(listener: TcpListener, shared: Arc<Shared>, trouble: Trouble) {
     let mut visits = JoinSet::new();
     loop {
         if visits.len() == MAX_VISITORS {
@@ -68,7 +75,7 @@ async fn receive_visitors(listener: TcpListener, shared: Arc<Shared>) {
         }
         match listener.accept().await {
             Ok((stream, _)) => {
-                drop(visits.spawn(timeout(VISIT_TIMEOUT, visit(stream, shared.clone()))))
+                drop(visits.spawn(timeout(VISIT_TIMEOUT, visit(stream, shared.clone(), trouble))))
             }
             // Most likely we are out of file descriptors, which trying at once would not mend.
             Err(_) => sleep(Duration::from_millis(100)).await,
@@ -76,11 +83,11 @@ async fn receive_visitors(listener: TcpListener, shared: Arc<Shared>) {
     }
 }
 
-async fn visit(mut stream: TcpStream, shared: Arc<Shared>) -> io::Result<()> {
+async fn visit(mut stream: TcpStream, shared: Arc<Shared>, trouble: Trouble) -> io::Result<()> {
     let mut lines = BufReader::new((&mut stream).take(MAX_REQUEST_BYTES)).lines();
     let request = lines.next_line().await?.unwrap_or_default();
     while lines.next_line().await?.is_some_and(|header| !header.is_empty()) {}
-    let (status, format, body) = page(&request, &shared);
+    let (status, format, body) = page(&request, &shared, trouble);
     let response = format!(
         "HTTP/1.1 {status}\r\nContent-Type: {format}; charset=utf-8\r\n\
          Content-Length: {}\r\nConnection: close\r\n\r\n{body}",
@@ -89,13 +96,13 @@ async fn visit(mut stream: TcpStream, shared: Arc<Shared>) -> io::Result<()> {
     stream.write_all(response.as_bytes()).await
 }
 
-fn page(request: &str, shared: &Shared) -> (&'static str, &'static str, String) {
+fn page(request: &str, shared: &Shared, trouble: Trouble) -> (&'static str, &'static str, String) {
     let plain = |status, text: &str| (status, "text/plain", format!("{text}\n"));
     match request.strip_prefix("GET ").and_then(|rest| rest.split([' ', '?']).next()) {
-        Some("/health") if shared.clients.is_draining() => {
-            plain("503 Service Unavailable", "draining")
-        }
-        Some("/health") => plain("200 OK", "ok"),
+        Some("/health") => match own_trouble(shared).or_else(trouble) {
+            Some(cause) => plain("503 Service Unavailable", cause),
+            None => plain("200 OK", "ok"),
+        },
         Some("/metrics") => {
             let (metrics, (memory, waiting)) = (&shared.metrics, shared.workroom.load());
             metrics.connections.set(shared.clients.count() as i64);
@@ -109,4 +116,11 @@ fn page(request: &str, shared: &Shared) -> (&'static str, &'static str, String) 
         }
         _ => plain("404 Not Found", "try GET /metrics or GET /health"),
     }
+}
+
+fn own_trouble(shared: &Shared) -> Option<&'static str> {
+    if shared.clients.is_draining() {
+        return Some("draining");
+    }
+    shared.budget.try_disk().err().map(|_| "the state folder cannot be written")
 }

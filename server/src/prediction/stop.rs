@@ -62,6 +62,7 @@ impl Stop {
             _ if self.transport_error().is_some() => "interrupted",
             Self::Budget(Denied::Spent { .. }) => "over_budget",
             Self::Budget(Denied::Ledger(_)) => "failed",
+            Self::Protocol(tacita_protocol::Error::LockedOut) => "locked_out",
             Self::Busy => "busy",
             Self::ShardsDown(_) | Self::ShardsFailing => "shards_down",
             _ => "violation",

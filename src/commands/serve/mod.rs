@@ -2,22 +2,31 @@
 
 mod watch;
 
-use std::{io, path::PathBuf, sync::mpsc::Sender, time::Duration};
+use std::{
+    path::PathBuf,
+    process,
+    sync::mpsc::{self, Receiver, Sender},
+    thread,
+    time::{Duration, Instant},
+};
 
 use clap::value_parser;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tacita_data::inert::terminal;
 use tacita_protocol::{prediction::Engine, quic};
 use tacita_server::prediction::{Server, Settings, ShardNames};
-use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::{
-    error::{Error, Result},
+    error::{Error, FAILURE, Result},
     keys, log, output, serving,
+    signals::{self, Signal},
 };
 use watch::Watched;
 
 const DEFAULTS: Settings = Settings::DEFAULT;
+
+/// A server that has not stopped this long after its drain, as when its disk hangs, just exits.
+const LAST_RESORT: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -39,7 +48,7 @@ pub struct Args {
     /// Rows per key per day
     #[arg(long, value_name = "N", default_value_t = DEFAULTS.budget)]
     budget: u64,
-    /// The folder that keeps count of the budgets [default: beside the key, ending in .state]
+    /// The folder that keeps budgets and lock-outs [default: beside the key, ending in .state]
     #[arg(long, value_name = "DIR")]
     state: Option<PathBuf>,
     /// A TCP address for /metrics and /health, in plain HTTP
@@ -104,48 +113,64 @@ struct Limits {
     drain_timeout: u32,
 }
 
+enum Order {
+    Reload,
+    Stop,
+}
+
 pub fn run(args: Args) -> Result {
+    let (sender, orders) = mpsc::channel();
+    // One that comes while the models load is obeyed afterwards.
+    let reloads = sender.clone();
+    signals::catch(&[Signal::Hangup], move |_| _ = reloads.send(Order::Reload))?;
     log::start(args.log_format);
     let mut files = Watched::all(&args.models)?;
     let server = start(&args, &mut files)?;
     let pause =
         if args.watch == 0 { Duration::MAX } else { Duration::from_secs(args.watch.into()) };
     let reload_models = watch::follow(files, server.catalogue().clone(), pause);
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    runtime.map_err(Error::failure)?.block_on(serve(&args, server, &reload_models))
-}
+    let address = args.metrics.as_deref().map(quic::resolve).transpose().map_err(Error::input)?;
+    let monitor = address.map(|address| server.monitor(address, log::trouble)).transpose()?;
 
-async fn serve(args: &Args, server: Server, reload_models: &Sender<()>) -> Result {
-    let mut signals = Signals::new().map_err(Error::failure)?;
-    let monitor = match &args.metrics {
-        Some(address) => Some(server.monitor(quic::resolve(address).map_err(Error::input)?)?),
-        None => None,
-    };
+    let drain_timeout = Duration::from_secs(args.limits.drain_timeout.into());
+    catch_stops(sender, drain_timeout)?;
     output::print(format_args!("listening on {}", server.address()))?;
     if let Some(monitor) = &monitor {
         output::print(format_args!("metrics on {}", monitor.address()))?;
     }
-
-    while signals.next().await == Order::Reload {
+    while let Ok(Order::Reload) = orders.recv() {
         if let Err(cause) = keys::read_lists(&args.allow).and_then(|keys| Ok(server.allow(keys)?)) {
             tracing::error!(cause = %terminal(&cause.to_string()), "keeping the old keys");
         }
         reload_models.send(()).ok();
     }
-    tracing::info!("draining");
-    let drained = async {
-        while !server.drain() {
-            tokio::time::sleep(Duration::from_millis(20)).await;
-        }
-    };
-    let limit = Duration::from_secs(args.limits.drain_timeout.into());
-    tokio::select! {
-        _ = tokio::time::timeout(limit, drained) => {}
-        () = async { while signals.next().await != Order::Stop {} } => {}
-    }
+    drain(&server, &orders, drain_timeout);
     drop(server);
     tracing::info!("stopped");
     Ok(())
+}
+
+fn catch_stops(orders: Sender<Order>, drain_timeout: Duration) -> Result {
+    signals::catch(&[Signal::Terminate, Signal::Interrupt], move |_| {
+        log::stop_waiting();
+        orders.send(Order::Stop).ok();
+        thread::spawn(move || {
+            thread::sleep(drain_timeout + LAST_RESORT);
+            process::exit(FAILURE.into())
+        });
+    })
+}
+
+/// Ends early at a second order to stop, or if requests can no longer be recorded.
+fn drain(server: &Server, orders: &Receiver<Order>, limit: Duration) {
+    let start = Instant::now();
+    server.drain();
+    tracing::info!("draining");
+    while !server.drain() && start.elapsed() < limit && !log::is_given_up() {
+        if let Ok(Order::Stop) = orders.recv_timeout(Duration::from_millis(20)) {
+            return;
+        }
+    }
 }
 
 fn start(args: &Args, files: &mut [Watched]) -> Result<Server> {
@@ -176,34 +201,4 @@ fn shard_names(Shards { shard, shard_key, min_share }: &Shards) -> Result<Option
     setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).ok();
     let keys = shard_key.iter().map(|path| keys::read_public(path)).collect::<Result<Vec<_>>>()?;
     Ok(Some(ShardNames { names: shard.clone(), keys: keys.concat(), min_share: *min_share }))
-}
-
-#[derive(PartialEq)]
-enum Order {
-    Reload,
-    Stop,
-}
-
-struct Signals {
-    hangup: Signal,
-    terminate: Signal,
-    interrupt: Signal,
-}
-
-impl Signals {
-    fn new() -> io::Result<Self> {
-        Ok(Self {
-            hangup: signal(SignalKind::hangup())?,
-            terminate: signal(SignalKind::terminate())?,
-            interrupt: signal(SignalKind::interrupt())?,
-        })
-    }
-
-    async fn next(&mut self) -> Order {
-        tokio::select! {
-            _ = self.hangup.recv() => Order::Reload,
-            _ = self.terminate.recv() => Order::Stop,
-            _ = self.interrupt.recv() => Order::Stop,
-        }
-    }
 }

@@ -2,7 +2,9 @@
 
 mod answers;
 mod cheating;
+mod health;
 mod library;
+mod lockout;
 mod network;
 mod operations;
 mod refusals;
@@ -81,8 +83,11 @@ impl Clinic {
 
     /// Starts a server that allows alice.
     fn serve(&self, arguments: &str) -> Server<'_> {
-        let own = "--key server.key --allow alice.pub --listen 127.0.0.1:0 --metrics 127.0.0.1:0";
-        let process = self.start(&format!("serve {arguments} {own}"));
+        self.meet(self.start(&serve_line(arguments)))
+    }
+
+    /// Waits for a process that runs a [`serve_line`] to be ready.
+    fn meet(&self, process: Running) -> Server<'_> {
         let address = process.announced("listening on ").parse().unwrap();
         Server { clinic: self, address, monitor: process.announced("metrics on "), process }
     }
@@ -97,6 +102,11 @@ impl Clinic {
         let (header, rows) = table.split_once('\n').unwrap();
         self.write("many.csv", format!("{header}\n{}", rows.repeat(times)));
     }
+}
+
+fn serve_line(arguments: &str) -> String {
+    let own = "--key server.key --allow alice.pub --listen 127.0.0.1:0 --metrics 127.0.0.1:0";
+    format!("serve {arguments} {own}")
 }
 
 /// The command line on which `user` asks the server at `address`.
@@ -123,14 +133,20 @@ impl Server<'_> {
 
     /// A connection that is set up, on which a test sends what it likes.
     fn connect_by_hand(&self, user: &str) -> Channel {
+        let (mut channel, binding) = self.greet(user);
+        ClientSession::open(&mut channel, &binding).unwrap();
+        channel
+    }
+
+    /// A connection that has had its welcome, and its binding.
+    fn greet(&self, user: &str) -> (Channel, [u8; 32]) {
         let (key, identity) = (self.clinic.key("server"), self.clinic.identity(user));
         let (connection, stream) =
             quic::connect(self.address, key, &identity, Service::Prediction).unwrap();
         let mut channel = Channel::new(Box::new(stream));
         channel.send(&Hello::default());
         channel.receive::<Welcome>(Welcome::MAX_BYTES).unwrap();
-        ClientSession::open(&mut channel, &connection.binding()).unwrap();
-        channel
+        (channel, connection.binding())
     }
 
     /// The whole HTTP response.
@@ -149,6 +165,10 @@ impl Server<'_> {
         })
         .unwrap_or_else(|| panic!("no {line:?} in {}", self.get("/metrics")));
     }
+}
+
+fn refusal<T>(result: Result<T, prediction::Error>) -> String {
+    result.err().expect("a refusal").to_string()
 }
 
 /// Why the server ends a connection on which nothing more is sent.

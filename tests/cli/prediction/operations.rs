@@ -10,10 +10,6 @@ use tacita_protocol::requests::Request;
 
 use super::*;
 
-fn refusal<T>(result: Result<T, prediction::Error>) -> String {
-    result.err().expect("a refusal").to_string()
-}
-
 #[test]
 fn a_budget_is_per_key_and_survives_a_stop_and_a_crash() {
     let clinic = Clinic::new();
