@@ -62,23 +62,28 @@ impl Parties {
     ) -> Result<(T, Vec<site::Finished<S>>), Error> {
         let (home, agreement) = (Scratch::new()?, Arc::new(Agreement::new(job, steps)?));
         let cancel = Arc::<AtomicBool>::default();
-        let mut coordination = Coordination::open(
-            agreement.clone(),
-            &self.coordinator,
-            SocketAddr::from((Ipv4Addr::LOCALHOST, 0)),
-            &home.path().join("coordinator"),
-            coordinator::Options { cancel: cancel.clone(), ..Default::default() },
-            |_| Ok(coordinator),
-        )?;
+        let mut coordination = home.keep_during(|| {
+            Coordination::open(
+                agreement.clone(),
+                &self.coordinator,
+                SocketAddr::from((Ipv4Addr::LOCALHOST, 0)),
+                &home.path().join("coordinator"),
+                coordinator::Options { cancel: cancel.clone(), ..Default::default() },
+                |_| Ok(coordinator),
+            )
+        })?;
         let server = coordination.address().to_string();
         let take_part = |place: usize, half| {
             let state = home.path().join(place.to_string());
             let options =
                 site::Options::new(server.clone(), state.clone(), Ledger::beside(&state, false));
             let options = site::Options { cancel: cancel.clone(), ..options };
-            Participant::open(agreement.clone(), self.sites[place].1.clone(), options, |_| Ok(half))
-                .and_then(|participant| participant.run(|_| ()))
-                .inspect_err(|_| cancel.store(true, Ordering::Relaxed))
+            let identity = self.sites[place].1.clone();
+            home.keep_during(|| {
+                Participant::open(agreement.clone(), identity, options, |_| Ok(half))
+            })
+            .and_then(|participant| participant.run(|_| ()))
+            .inspect_err(|_| cancel.store(true, Ordering::Relaxed))
         };
         thread::scope(|scope| {
             let spawn = |(place, half)| scope.spawn(move || take_part(place, half));

@@ -21,6 +21,12 @@ impl Scratch {
     pub fn path(&self) -> &Path {
         &self.0
     }
+
+    /// Puts off removal during `work`, which makes folders and could thus bring this one back.
+    pub fn keep_during<T>(&self, work: impl FnOnce() -> T) -> T {
+        let _live = live();
+        work()
+    }
 }
 
 impl Drop for Scratch {
