@@ -20,6 +20,8 @@ pub struct Caption {
     pub refusal: Option<String>,
 }
 
+type Captioned = (Vec<Caption>, Zeroizing<Vec<u32>>);
+
 /// A file's rows, one batch after another.
 pub struct Source<'a> {
     args: &'a Args,
@@ -39,7 +41,7 @@ impl<'a> Source<'a> {
     }
 
     /// The next rows' captions and codes.
-    pub fn next(&mut self) -> Result<Option<(Vec<Caption>, Zeroizing<Vec<u32>>)>> {
+    pub fn next(&mut self) -> Result<Option<Captioned>> {
         let limit = self.args.limit.map_or(usize::MAX, |limit| limit.get());
         let batch = match self.batch_rows.min(limit - self.rows) {
             0 => None,
