@@ -7,7 +7,7 @@ use tacita_data::{Column, Description, Reader, Request, Rows, Schema, describe, 
 use tacita_models::card::Head;
 use tacita_models::float::Network;
 use tacita_models::integer::Plan;
-use tacita_models::quantise::{self, Agreement, Reveal, Settings};
+use tacita_models::quantise::{self, Agreement, Fit, Reveal, Settings, Tuned};
 use tacita_models::{Model, onnx};
 use tacita_protocol::prediction::{Engine, cost};
 
@@ -16,7 +16,8 @@ use crate::error::{Error, Result};
 /// The result is checked on as many rows as take this many products, within these bounds.
 const CHECK_PRODUCTS: usize = 2 << 30;
 const CHECK_ROWS: (usize, usize) = (200, 10_000);
-const POOR_AGREEMENT: f64 = 0.97;
+/// More changed labels than this share, beyond doubt, are an error whatever the scores do.
+const CHANGED_LABELS: f64 = 0.03;
 
 /// The choices of `tacita compile`.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -36,26 +37,50 @@ pub struct Options {
     /// With two classes, the probability above which the label is the second [default: 0.5]
     #[arg(long, value_name = "P")]
     pub threshold: Option<f64>,
-    /// Fix the width of inputs and activations [default: chosen for each layer]
+    /// Fix the width of inputs and activations, as far as more bits help [default: chosen for each layer]
     #[arg(long, value_name = "N")]
     pub bits: Option<u32>,
+    /// Keep a model that misses its tolerance
+    #[arg(long)]
+    pub accept_error: bool,
 }
 
 pub struct Compiled {
     pub model: Model,
-    /// How many calibration rows the rest was measured on.
+    /// For each head.
+    pub fits: Vec<Fit>,
+    more_bits_help: bool,
+    /// How many calibration rows the rest was measured on, and how many more got no answer.
     pub checked_rows: usize,
+    pub unanswered_rows: usize,
     /// For each head.
     pub agreements: Vec<Agreement>,
     pub accuracy: Accuracy,
 }
 
 impl Compiled {
-    /// Whether so many of a head's labels differ from the float network's that the user is warned.
-    pub fn is_poor(&self, head: &Agreement) -> bool {
-        let enough = POOR_AGREEMENT * self.checked_rows as f64;
-        head.equal_labels.is_some_and(|equal| (equal as f64) < enough)
+    /// How the model falls short of the float network, if it does.
+    pub fn shortfall(&self) -> Option<String> {
+        let expected = CHANGED_LABELS * self.checked_rows as f64;
+        let changed = self.agreements.iter().filter_map(|head| head.equal_labels);
+        let changed = changed.map(|equal| self.checked_rows - equal).max().unwrap_or(0);
+        let miss = match self.fits.iter().find(|fit| !fit.is_within_tolerance()) {
+            Some(fit) => format!("the model misses the network's scores by {fit}"),
+            None if changed as f64 > expected + 2.0 * expected.sqrt() => {
+                format!("{changed} of {} labels differ from the network's", self.checked_rows)
+            }
+            None => return None,
+        };
+        Some(if self.more_bits_help {
+            format!("{miss}; more bits would come closer")
+        } else {
+            miss
+        })
     }
+}
+
+fn inexact(why: impl std::fmt::Display) -> Error {
+    Error::input(format_args!("{why}; to keep it all the same, pass --accept-error"))
 }
 
 pub enum Accuracy {
@@ -93,21 +118,30 @@ pub fn compile(
         reveal: options.reveal,
         threshold: options.threshold,
         bits: options.bits,
+        accept_error: options.accept_error,
         ..Settings::new(calibration.schema.clone())
     };
     let bytes = |plan: &Plan| cost(plan, Engine::default()).bytes();
-    let model =
-        quantise::from_rows(network, &settings, &calibration.rows, &bytes).map_err(Error::input)?;
+    let tuned = quantise::tune(network, &settings, &calibration.rows, &bytes);
+    let Tuned { model, fits, more_bits_help } = tuned.map_err(|error| match error {
+        quantise::Error::Inexact(_) => inexact(error),
+        _ => Error::input(error),
+    })?;
 
     let card = model.card();
     card.check_names().map_err(Error::input)?;
     let most = (CHECK_PRODUCTS / card.plan.products().max(1)).clamp(CHECK_ROWS.0, CHECK_ROWS.1);
-    let (all, checked_rows) = (calibration.rows.len(), calibration.rows.len().min(most));
-    let places = (0..checked_rows).map(|row| row * all / checked_rows);
+    let (all, tried) = (calibration.rows.len(), calibration.rows.len().min(most));
     let width = calibration.rows.width();
-    let values = places.clone().flat_map(|row| &calibration.rows.values()[row * width..][..width]);
-    let rows = Rows::new(width, values.copied().collect());
-    let answers = model.predict(&rows, 0).map_err(Error::input)?;
+    let rows_at = |places: &[usize]| {
+        let row = |&place: &usize| &calibration.rows.values()[place * width..][..width];
+        Rows::new(width, places.iter().flat_map(row).copied().collect())
+    };
+    let places: Vec<_> = (0..tried).map(|row| row * all / tried).collect();
+    let outcomes = model.predict_each(&rows_at(&places), 0).map_err(Error::input)?;
+    let answered = places.into_iter().zip(outcomes).filter_map(|(it, row)| Some((it, row.ok()?)));
+    let (places, answers): (Vec<_>, Vec<_>) = answered.unzip();
+    let (rows, checked_rows) = (rows_at(&places), places.len());
     let agreements = quantise::agreements(network, card, &rows, &answers);
 
     let classes = |(number, head)| Some((number, classes_of(&calibration.label_names, head)?));
@@ -117,13 +151,26 @@ pub fn compile(
         }
         None => Accuracy::OtherLabels(calibration.label_names.clone()),
         Some((head, classes)) => {
-            let truths = places.map(|row| Some(classes[calibration.labels[row] as usize]));
+            let truths = places.iter().map(|&row| Some(classes[calibration.labels[row] as usize]));
             let correct =
                 answers.iter().zip(truths).filter(|(row, truth)| row[head].label() == *truth);
             Accuracy::Measured { head, correct: correct.count() }
         }
     };
-    Ok(Compiled { model, checked_rows, agreements, accuracy })
+    let unanswered_rows = tried - checked_rows;
+    let compiled = Compiled {
+        model,
+        fits,
+        more_bits_help,
+        checked_rows,
+        unanswered_rows,
+        agreements,
+        accuracy,
+    };
+    match compiled.shortfall() {
+        Some(why) if options.bits.is_none() && !options.accept_error => Err(inexact(why)),
+        _ => Ok(compiled),
+    }
 }
 
 /// The class of each label: by name, or else by number.

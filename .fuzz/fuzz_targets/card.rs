@@ -23,7 +23,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         assert!(codes.iter().all(|&code| code <= largest_code(plan.input.bits)));
     }
     for output in [0, 1, u32::MAX] {
-        if let Ok(answers) = card.decode(&vec![output; plan.outputs()]) {
+        if let Ok(Some(answers)) = card.decode(&vec![output; plan.outputs()]) {
             assert_eq!(card.cells(&answers).len(), card.columns().len());
         }
     }

@@ -76,15 +76,22 @@ pub fn maximum<G: Gates>(gates: &mut G, a: Word<G::Lane>, b: &Word<G::Lane>) -> 
     select(gates, &a_wins, a, b)
 }
 
+/// The codes of a [`clamp`], and whether each lane was saturated below and above.
+pub struct Clamped<L: crate::Lane> {
+    pub codes: Word<L>,
+    pub passed: [Wire<L>; 2],
+}
+
 /// The signed `word >> shift`, saturated to `0..2^bits`.
 pub fn clamp<G: Gates>(
     gates: &mut G,
     mut word: Word<G::Lane>,
     shift: usize,
     bits: usize,
-) -> Word<G::Lane> {
+) -> Clamped<G::Lane> {
     let lanes = word.lanes();
-    let mut positive = word.pop().expect("a signed word has a sign");
+    let negative = word.pop().expect("a signed word has a sign");
+    let mut positive = negative.clone();
     gates.not(&mut positive);
     let mut magnitude = word.into_iter().skip(shift);
     let mut kept: Word<_> = magnitude.by_ref().take(bits).collect();
@@ -92,7 +99,7 @@ pub fn clamp<G: Gates>(
         gates.or(&mut any, &bit);
         any
     });
-    if let Some(mut too_large) = overflow {
+    let too_large = if let Some(mut too_large) = overflow {
         gates.and(&mut too_large, &positive);
         let mut in_range = positive;
         gates.xor(&mut in_range, &too_large);
@@ -100,11 +107,13 @@ pub fn clamp<G: Gates>(
             gates.and(bit, &in_range);
             gates.xor(bit, &too_large);
         }
+        too_large
     } else {
         kept.iter_mut().for_each(|bit| gates.and(bit, &positive));
         kept.resize_with(bits, || Wire::zeros(lanes));
-    }
-    kept
+        Wire::zeros(lanes)
+    };
+    Clamped { codes: kept, passed: [negative, too_large] }
 }
 
 /// The largest of a row's values, and the place of its first occurrence.

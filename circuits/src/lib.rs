@@ -6,6 +6,7 @@ pub mod bristol;
 pub mod counting;
 pub mod gadgets;
 mod gates;
+mod guard;
 pub mod multipliers;
 pub mod network;
 pub mod plain;
@@ -14,5 +15,6 @@ mod wire;
 mod wisard;
 
 pub use gates::{Gates, Interrupted, Secret, SecretBit, Tables};
+pub use guard::Alarm;
 pub use tally::Tally;
 pub use wire::{Lane, Wire, Word};

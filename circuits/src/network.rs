@@ -6,8 +6,8 @@ use tacita_models::geometry::Windows;
 use tacita_models::integer::{Finish, Linear, Parameters, Plan, Stage, index_bits};
 use zeroize::Zeroizing;
 
-use crate::gadgets::{Winner, arg_max, clamp, maximum, subtract};
-use crate::{Gates, Interrupted, Lane, Secret, Tables, Tally, Wire, Word};
+use crate::gadgets::{Clamped, Winner, arg_max, clamp, maximum, subtract};
+use crate::{Alarm, Gates, Interrupted, Lane, Secret, Tables, Tally, Wire, Word, guard};
 
 /// A linear stage with all that it reads.
 pub struct Layer<'a, L: Lane> {
@@ -40,7 +40,7 @@ pub trait Summation<G: Gates> {
     ) -> Result<Word<G::Lane>, Interrupted>;
 }
 
-/// Runs a valid `plan` on the encoded rows in `input`, and gives the tensors that it reveals.
+/// Runs a valid `plan` on the encoded rows in `input`, and gives its [`Plan::output_shapes`].
 pub fn run<G: Gates>(
     gates: &mut G,
     summation: &mut impl Summation<G>,
@@ -50,18 +50,19 @@ pub fn run<G: Gates>(
 ) -> Result<Vec<Word<G::Lane>>, Interrupted> {
     let rows = input.lanes() / plan.input.values;
     let last_reader = last_readers(plan);
-    let mut tensors = vec![input];
+    let (mut tensors, mut alarm) = (vec![input], Alarm::SILENT);
     for (number, stage) in plan.stages.iter().enumerate() {
         let parameters = parameters.map(|parameters| &parameters[number]);
         let _span = tracing::trace_span!("stage").entered();
-        let result = run_stage(gates, summation, (number, stage), parameters, &tensors, rows)?;
+        let result =
+            run_stage(gates, summation, (number, stage), parameters, &tensors, rows, &mut alarm)?;
         tensors.push(result);
         for (tensor, _) in tensors.iter_mut().zip(&last_reader).filter(|(_, last)| **last == number)
         {
             tensor.clear();
         }
     }
-    Ok(plan.revealed.iter().map(|&tensor| tensors[tensor].clone()).collect())
+    alarm.withhold(gates, plan.revealed.iter().map(|&tensor| tensors[tensor].clone()))
 }
 
 /// The result of one stage, given with its number, from the tensors before it.
@@ -72,11 +73,12 @@ pub fn run_stage<G: Gates>(
     parameters: Secret<&Parameters>,
     tensors: &[Word<G::Lane>],
     rows: usize,
+    alarm: &mut Alarm<G::Lane>,
 ) -> Result<Word<G::Lane>, Interrupted> {
     match stage {
         Stage::Linear(linear) => {
             let layer = Layer { stage: number, linear, parameters, tensors, rows };
-            run_layer(gates, summation, &layer)
+            run_layer(gates, summation, &layer, alarm)
         }
         &Stage::Lookup { source, tables, bits } => {
             let entries = parameters.map(|parameters| &parameters.tables[..]);
@@ -108,20 +110,26 @@ fn run_layer<G: Gates>(
     gates: &mut G,
     summation: &mut impl Summation<G>,
     layer: &Layer<G::Lane>,
+    alarm: &mut Alarm<G::Lane>,
 ) -> Result<Word<G::Lane>, Interrupted> {
     let outputs = layer.linear.outputs();
     let started = summation.start(gates, layer)?;
-    let tensor = gates.tiled(layer.rows * outputs, |gates, lanes| {
+    let mut tensor = gates.tiled(layer.rows * outputs, |gates, lanes| {
         let mut sums = summation.sums(gates, layer, &started, lanes)?;
         if let Finish::Clamp { shift, bits } = layer.linear.finish {
-            return Ok(clamp(gates, sums, shift as usize, bits as usize));
+            let Clamped { mut codes, passed } = clamp(gates, sums, shift as usize, bits as usize);
+            codes.extend(guard::ends(layer.linear.guard).map(|end| passed[end].clone()));
+            return Ok(codes);
         }
         // With the sign flipped, signed words compare as unsigned ones.
         gates.not(sums.last_mut().expect("a signed word has a sign"));
         Ok(sums)
     })?;
     match layer.linear.finish {
-        Finish::Clamp { .. } => Ok(tensor),
+        Finish::Clamp { bits, .. } => {
+            alarm.watch(gates, layer, Word(tensor.split_off(bits as usize)))?;
+            Ok(tensor)
+        }
         Finish::ArgMax => {
             let Winner { place, .. } = arg_max(gates, tensor, outputs)?;
             Ok(if place.is_empty() { Word::zeros(1, layer.rows) } else { place })
@@ -132,7 +140,7 @@ fn run_layer<G: Gates>(
                 let largest = largest.gather(lanes.clone().map(|lane| Some(lane / outputs)));
                 let mut gap = subtract(gates, largest, tensor.slice(lanes.clone()));
                 gap.push(Wire::zeros(lanes.len()));
-                Ok(clamp(gates, gap, shift as usize, bits as usize))
+                Ok(clamp(gates, gap, shift as usize, bits as usize).codes)
             })
         }
     }

@@ -41,8 +41,10 @@ fn clamp_is_right_for_every_input() {
             let expected =
                 signed.iter().map(|number| (number >> shift).clamp(0, (1 << bits) - 1) as u32);
             let result = clamp(&mut Plain, Word::from_numbers(&numbers, width), shift, bits);
-            assert_eq!(result.len(), bits);
-            assert!(expected.eq(result.numbers()), "{width} >> {shift} to {bits}");
+            let passed = |&it: &i32| u32::from(it < 0) + 2 * u32::from(it >> shift >= 1 << bits);
+            assert!(signed.iter().map(passed).eq(Word(result.passed.into()).numbers()));
+            assert_eq!(result.codes.len(), bits);
+            assert!(expected.eq(result.codes.numbers()), "{width} >> {shift} to {bits}");
         }
     }
 }

@@ -251,6 +251,6 @@ fn labels(model: &Model, values: &[f32], width: usize) -> Vec<Option<usize>> {
     let codes: Vec<u32> =
         rows.iter().flat_map(|row| row.as_ref().unwrap_or(&stand_in)).copied().collect();
     let outputs = integer::evaluate(&card.plan, model.parameters(), &codes);
-    let found = outputs.chunks(card.plan.outputs()).map(|row| card.decode(row).ok()?[0].label());
+    let found = outputs.chunks(card.plan.outputs()).map(|row| card.decode(row).ok()??[0].label());
     found.zip(rows).map(|(label, row)| row.and(label)).collect()
 }

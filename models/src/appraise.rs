@@ -3,8 +3,8 @@
 use rayon::prelude::*;
 use tacita_data::Rows;
 
-use crate::card::{Head, Readout, first_largest};
-use crate::integer::{self, Stage};
+use crate::card::{EncodeError, Head, Readout, first_largest};
+use crate::integer::{self, Stage, Trace};
 use crate::{Answer, Model, PredictError};
 
 /// One head's view of one row.
@@ -18,7 +18,7 @@ pub struct Appraisal {
 
 impl Model {
     /// The labels of [`Self::predict`] under one head, with the scores behind them even if the
-    /// model reveals none.
+    /// model reveals none. A row that is out of range has `None`.
     ///
     /// # Panics
     /// If there is no such head, or it has no classes.
@@ -27,7 +27,7 @@ impl Model {
         rows: &Rows,
         rows_before: usize,
         head: usize,
-    ) -> Result<Vec<Appraisal>, PredictError> {
+    ) -> Result<Vec<Option<Appraisal>>, PredictError> {
         let (plan, about) = (&self.card().plan, &self.card().heads[head]);
         let (tensor, width) = (plan.revealed[head], plan.input.values);
         let last = tensor.checked_sub(1).map(|at| (&plan.stages[at], &self.parameters()[at]));
@@ -37,26 +37,31 @@ impl Model {
                 let votes = wisard.votes(&secret.tables, &codes, width);
                 let appraise = |votes: &[u32]| {
                     let votes: Vec<f64> = votes.iter().copied().map(f64::from).collect();
-                    with_sums(about, first_largest(&votes) as u32, votes)
+                    with_sums(about, first_largest(&votes) as u32, votes).map(Some)
                 };
                 votes.chunks_exact(wisard.classes).map(appraise).collect()
             }
             (Readout::Label, Some((Stage::Linear(linear), secret))) => {
                 let (codes, shapes) = (self.card().encode(rows, rows_before)?, plan.shapes());
                 let appraise = |row: &[u32]| {
-                    let tensors = integer::tensors(plan, self.parameters(), &shapes, row);
+                    let Trace { tensors, is_out_of_range } =
+                        integer::trace(plan, self.parameters(), &shapes, row);
                     let sums = integer::sums(linear, secret, &tensors).into_iter().map(f64::from);
                     // A lone sum is the second class's lead over the first.
                     let first = (linear.outputs() == 1).then_some(0.0);
-                    with_sums(about, tensors[tensor][0], first.into_iter().chain(sums).collect())
+                    let sums = first.into_iter().chain(sums).collect();
+                    Ok(Some(with_sums(about, tensors[tensor][0], sums)?)
+                        .filter(|_| !is_out_of_range))
                 };
                 codes.par_chunks_exact(width).map(appraise).collect()
             }
             _ => {
-                let answers = self.predict(rows, rows_before)?.into_iter();
-                Ok(answers
-                    .map(|mut answers| from_answer(about, answers.swap_remove(head)))
-                    .collect())
+                let appraise = |row: Result<Vec<Answer>, _>| match row {
+                    Ok(mut answers) => Ok(Some(from_answer(about, answers.swap_remove(head)))),
+                    Err(EncodeError::Unusual { .. }) => Ok(None),
+                    Err(refusal) => Err(refusal.into()),
+                };
+                self.predict_each(rows, rows_before)?.into_iter().map(appraise).collect()
             }
         }
     }

@@ -63,11 +63,15 @@ impl Model {
     ) -> Result<Vec<Result<Vec<Answer>, EncodeError>>, PredictError> {
         let (card, values) = (&self.card, self.card.values_of(rows)?);
         let answer = |(block, values): (usize, &[f32])| -> Result<Vec<_>, PredictError> {
-            let Encoded { codes, refusals } =
-                card.encode_values(values, rows_before + block * BLOCK_ROWS);
+            let rows_before = rows_before + block * BLOCK_ROWS;
+            let Encoded { codes, refusals } = card.encode_values(values, rows_before);
             let outputs = integer::evaluate(&card.plan, &self.parameters, &codes);
+            let outcome = |(row, (outputs, refusal)): (usize, (_, Option<_>))| {
+                let answers = card.decode(outputs)?.ok_or(EncodeError::Unusual { row });
+                Ok(refusal.map_or(answers, Err))
+            };
             let rows = outputs.chunks_exact(card.plan.outputs()).zip(refusals);
-            rows.map(|(row, refusal)| Ok(refusal.map_or(Ok(card.decode(row)?), Err))).collect()
+            (rows_before + 1..).zip(rows).map(outcome).collect()
         };
         // A block's codes stay in the cache.
         let blocks = values.par_chunks(BLOCK_ROWS * card.schema.width()).enumerate();

@@ -70,6 +70,7 @@ impl Model {
             let mut numbers = Vec::new();
             let rows = confine(model.card(), rows.into_rows(&model.card().schema)?);
             for row in model.appraise(&rows, 0, 0).map_err(Error::input)? {
+                let row = row.ok_or_else(|| Error::input("a row is out of range"))?;
                 numbers.push(row.label as f64);
                 numbers.extend(row.leanings.into_iter().filter(|_| leads));
             }
@@ -108,19 +109,20 @@ pub struct Choices {
     reveal: String,
     threshold: Option<f64>,
     bits: Option<u32>,
+    accept_error: bool,
 }
 
-/// Also tells whether many labels differ from the float network's. `data` is a path or an array.
+/// Also tells how it falls short of the float network. `data` is a path or an array.
 #[pyfunction]
 pub fn compile(
     py: Python,
     network: Onnx,
     data: &Bound<PyAny>,
     choices: Choices,
-) -> PyResult<(Model, bool)> {
-    let Choices { label, features, classes, reveal, threshold, bits } = choices;
+) -> PyResult<(Model, Option<String>)> {
+    let Choices { label, features, classes, reveal, threshold, bits, accept_error } = choices;
     let reveal = reveal.parse().map_err(Error::input).map_err(raise)?;
-    let options = Options { label, features, classes, reveal, threshold, bits };
+    let options = Options { label, features, classes, reveal, threshold, bits, accept_error };
     let path: Option<PathBuf> = data.extract().ok();
     let numbers = path.is_none().then(|| Numbers::copy(data)).transpose()?;
     in_background(py, move || {
@@ -137,8 +139,8 @@ pub fn compile(
             }
         };
         let compiled = tacita::compile::compile(&network, &calibration, &options)?;
-        let is_poor = compiled.agreements.iter().any(|head| compiled.is_poor(head));
-        Ok((Model(compiled.model.into()), is_poor))
+        let shortfall = compiled.shortfall();
+        Ok((Model(compiled.model.into()), shortfall))
     })
 }
 

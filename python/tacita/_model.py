@@ -79,6 +79,7 @@ def compile(
     reveal: Literal["label", "scores"] = "label",
     threshold: float | None = None,
     bits: int | None = None,
+    accept_error: bool = False,
 ) -> Model:
     """Turn an ONNX network into a model that can be served.
 
@@ -91,6 +92,8 @@ def compile(
         reveal: What a client learns of each row.
         threshold: With two classes, the probability above which the label is the second.
         bits: Fixes the width of inputs and activations, which is otherwise chosen for each layer.
+        accept_error: Keeps a model that misses its tolerance, with a warning. So does `bits`.
+            Otherwise that is an `InputError`.
     """
     if isinstance(features, str) or isinstance(classes, str):
         raise TypeError("features and classes are lists of names, not one string")
@@ -106,14 +109,15 @@ def compile(
         "reveal": reveal,
         "threshold": threshold,
         "bits": bits,
+        "accept_error": accept_error,
     }
-    native, is_poor = _native.compile(
+    native, shortfall = _native.compile(
         network.SerializeToString() if isinstance(network, OnnxModel) else network,
         calibrate
         if isinstance(calibrate, str | os.PathLike)
         else to_array(calibrate, [Column(name) for name in names]),
         dict(choices),
     )
-    if is_poor:
-        warnings.warn("many labels differ from the float network's; try more bits", stacklevel=2)
+    if shortfall:
+        warnings.warn(shortfall, stacklevel=2)
     return Model(native)

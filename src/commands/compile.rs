@@ -45,29 +45,30 @@ pub fn run(args: Args) -> Result {
 }
 
 fn print_check(compiled: &Compiled) -> Result {
-    let Compiled { model, checked_rows, agreements, accuracy } = compiled;
+    let Compiled { model, checked_rows, unanswered_rows, fits, agreements, accuracy, .. } =
+        compiled;
     let card = model.card();
     let share = |count: usize| count as f64 / *checked_rows as f64;
     let rows = |count: usize| {
         format!("{:.2}% ({count} of {checked_rows} calibration rows)", 100.0 * share(count))
     };
-    for (head, agreement) in card.heads.iter().zip(agreements) {
+    for ((head, agreement), fit) in card.heads.iter().zip(agreements).zip(fits) {
         let &Agreement { equal_labels, largest_error } = agreement;
         let name = inspect::head_prefix(card, head);
         if let Some(equal) = equal_labels {
             output::print(format_args!("{name}agreement with the float network: {}", rows(equal)))?;
-            if compiled.is_poor(agreement) {
-                output::note(
-                    "warning: many labels differ from the float network's; try more --bits",
-                );
-            }
         }
+        output::print(format_args!("{name}error of the scores: {fit}"))?;
         if let Some(error) = largest_error {
             output::print(format_args!(
                 "{name}largest difference from the float network: {error:.2e}"
             ))?;
         }
     }
+    if *unanswered_rows > 0 {
+        output::print(format_args!("out of range: {unanswered_rows} more calibration rows"))?;
+    }
+    compiled.shortfall().iter().for_each(|why| output::note(format_args!("warning: {why}")));
     match accuracy {
         Accuracy::Unlabelled => {}
         Accuracy::OtherLabels(labels) => output::note(format_args!(

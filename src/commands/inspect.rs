@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tacita_data::{Column, Schema, inert};
 use tacita_models::card::{Encoding, Head, Readout};
 use tacita_models::geometry::Geometry;
-use tacita_models::integer::{Finish, Plan, Shape, Stage, Term};
+use tacita_models::integer::{Finish, Guard, Plan, Shape, Stage, Term};
 use tacita_models::wisard::{self, Levels};
 use tacita_models::{Card, Stored};
 use tacita_protocol::prediction::{Engine, cost};
@@ -180,7 +180,8 @@ fn describe_stage(stage: &Stage) -> String {
                 Finish::Gaps { shift, .. } => format!("gaps to the largest, shift by {shift}"),
                 Finish::ArgMax => "arg max".into(),
             };
-            format!("{}, {}-bit sums, {finish}", terms.join(" + "), linear.accumulator_bits)
+            let guard = if linear.guard == Guard::NONE { "" } else { ", guarded" };
+            format!("{}, {}-bit sums, {finish}{guard}", terms.join(" + "), linear.accumulator_bits)
         }
         Stage::Lookup { source, tables, .. } => format!("lookup of #{source} in {tables} tables"),
         Stage::MaxPool { source, windows } => format!("maxima of {} in #{source}", windows.size),

@@ -40,10 +40,10 @@ impl<'a> Export<'a> {
 
     /// Streams the file, so `output` should be buffered.
     pub fn write(&self, output: &mut dyn Write) -> io::Result<()> {
-        let ([weights, row], shapes) = (self.input_widths, self.plan.shapes());
+        let [weights, row] = self.input_widths;
         writeln!(output, "{} {}\n2 {weights} {row}", self.wires - weights - row, self.wires)?;
         write!(output, "{}", self.plan.outputs())?;
-        for shape in self.plan.revealed.iter().map(|&tensor| shapes[tensor]) {
+        for shape in self.plan.output_shapes() {
             (0..shape.values).try_for_each(|_| write!(output, " {}", shape.bits))?;
         }
         writeln!(output, "\n")?;
@@ -105,7 +105,9 @@ fn map_numbers(
     mut replace: impl FnMut(u32, u32) -> u32,
 ) -> Vec<Parameters> {
     let mut parameters = parameters.to_vec();
-    for (stage, Parameters { weights, bias, tables }) in plan.stages.iter().zip(&mut parameters) {
+    for (stage, Parameters { weights, bias, tables, guards }) in
+        plan.stages.iter().zip(&mut parameters)
+    {
         match stage {
             Stage::Linear(linear) => {
                 let widths = linear.terms.iter().map(|term| term.weight_bits);
@@ -115,6 +117,7 @@ fn map_numbers(
                         *number = replace(number.cast_unsigned(), bits).cast_signed();
                     }
                 }
+                guards.iter_mut().for_each(|ends| *ends = replace(*ends, 2));
             }
             &Stage::Lookup { bits, .. } => {
                 tables.iter_mut().for_each(|entry| *entry = replace(*entry, bits));

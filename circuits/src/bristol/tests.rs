@@ -115,9 +115,10 @@ fn an_exported_model_gives_the_models_answers() {
 fn an_exported_file_does_not_depend_on_the_weights() {
     for (plan, parameters) in (0..10).map(integer::arbitrary::model) {
         let mut blank = parameters.clone();
-        for Parameters { weights, bias, tables } in &mut blank {
+        for Parameters { weights, bias, tables, guards } in &mut blank {
             weights.iter_mut().chain([bias]).for_each(|numbers| numbers.fill(0));
             tables.fill(0);
+            guards.fill(0);
         }
         assert!(exported(&plan, &parameters) == exported(&plan, &blank));
     }
@@ -127,10 +128,11 @@ fn an_exported_file_does_not_depend_on_the_weights() {
 fn a_model_beyond_the_limit_is_refused() {
     let (values, geometry) = (1500, Geometry::dense(1500, 1500));
     let terms = vec![Term { source: 0, view: View::Whole, geometry, weight_bits: 31 }];
-    let linear = Linear { terms, accumulator_bits: 32, finish: Finish::ArgMax };
+    let linear =
+        Linear { terms, accumulator_bits: 32, finish: Finish::ArgMax, guard: integer::Guard::NONE };
     let (input, stages) = (Shape { values, bits: 4 }, vec![Stage::Linear(linear)]);
     let plan = Plan { input, stages, revealed: vec![1] };
     let (weights, bias) = (vec![vec![0; values * values]], vec![0; values]);
-    let parameters = [Parameters { weights, bias, tables: Vec::new() }];
+    let parameters = [Parameters { weights, bias, tables: Vec::new(), guards: Vec::new() }];
     assert_eq!(Export::new(&plan, &parameters).err(), Some(TooLarge));
 }

@@ -7,7 +7,7 @@ use tacita_models::{
 };
 use zeroize::Zeroizing;
 
-use super::{Allowance, Error, Pace, Prediction, Replies};
+use super::{Allowance, Error, Pace, Prediction, Replies, Reply};
 
 /// Rows that are ready to be asked about.
 pub(super) struct Call {
@@ -47,18 +47,17 @@ pub fn answer_width(card: &Card) -> usize {
     card.plan.outputs() + 8 * card.heads.len()
 }
 
-fn sift(
-    rows: Vec<Option<Prediction>>,
-    refusals: Vec<Option<EncodeError>>,
-) -> Result<Vec<Prediction>, Error> {
-    let failed = rows.iter().filter(|row| row.is_none()).count();
+fn sift(rows: Vec<Reply>, refusals: Vec<Option<EncodeError>>) -> Result<Vec<Prediction>, Error> {
+    let failed = rows.iter().filter(|row| matches!(row, Reply::Unopened)).count();
     if failed > 0 {
         return Err(Error::Unopened { failed, rows: rows.len() });
     }
-    let rows = rows.into_iter().flatten();
-    if refusals.iter().all(Option::is_none) {
-        return Ok(rows.collect());
+    let outcome = |(row, (reply, refusal)): (usize, (Reply, Option<_>))| {
+        refusal.map_or(reply.prediction().ok_or(EncodeError::Unusual { row }), Err)
+    };
+    let rows: Vec<_> = (1..).zip(rows.into_iter().zip(refusals)).map(outcome).collect();
+    if rows.iter().any(Result::is_err) {
+        return Err(Error::Refused(rows));
     }
-    let outcome = |(row, refusal): (_, Option<_>)| refusal.map_or(Ok(row), Err);
-    Err(Error::Refused(rows.zip(refusals).map(outcome).collect()))
+    Ok(rows.into_iter().flatten().collect())
 }

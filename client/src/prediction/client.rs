@@ -183,7 +183,8 @@ impl Client {
     /// For each row, each head's answer.
     ///
     /// A row that the card refuses travels as a dummy, and [`Error::Refused`] then carries the other
-    /// rows' answers. The server sees the same either way, so long as the caller also carries on.
+    /// rows' answers, as it does if a row turns out to be out of range. The server sees the same either
+    /// way, so long as the caller also carries on.
     pub fn predict(&mut self, rows: &Rows) -> Result<Vec<Vec<Answer>>, Error> {
         let call = Call::new(self.card(), rows, memory::most_rows(self.card(), self.memory))?;
         let replies = self.ask(&call.codes)?;

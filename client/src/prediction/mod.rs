@@ -18,7 +18,7 @@ pub use error::Error;
 pub use memory::DEFAULT_MEMORY;
 pub use pace::{Allowance, Pace};
 pub use replicas::{Handle, Options, Replicas};
-pub use replies::Replies;
+pub use replies::{Replies, Reply};
 pub use stats::Stats;
 
 /// What a model says about one row.

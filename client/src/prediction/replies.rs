@@ -9,6 +9,24 @@ use super::Prediction;
 /// Before its numbers, a row has whether it opened, and how many RAMs voted (0 for all).
 const MARKS: usize = 2;
 
+/// What became of one row.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Reply {
+    Answered(Prediction),
+    /// The model would have saturated. Only the client knows, and must not show the server.
+    OutOfRange,
+    Unopened,
+}
+
+impl Reply {
+    pub fn prediction(self) -> Option<Prediction> {
+        match self {
+            Self::Answered(prediction) => Some(prediction),
+            Self::OutOfRange | Self::Unopened => None,
+        }
+    }
+}
+
 /// What a server has sent for some rows. Every row takes the same room, whatever it holds.
 ///
 /// Ask for all further rows before you [`read`](Self::read) them, or hide the time that takes behind
@@ -53,20 +71,24 @@ impl Replies {
         self.0.extend(more.words());
     }
 
-    /// Each row's prediction, or `None` if its output did not open.
+    /// Each row's reply.
     ///
-    /// A cheating server can make that depend on the row. So never ask for that row again, and
-    /// report [`Error::Unopened`](super::Error::Unopened) at the end.
-    pub fn read(&self, card: &Card) -> impl Iterator<Item = Option<Prediction>> {
+    /// A cheating server can make it depend on the row whether an output opens. So never ask for
+    /// such a row again, and report [`Error::Unopened`](super::Error::Unopened) at the end.
+    pub fn read(&self, card: &Card) -> impl Iterator<Item = Reply> {
         self.0.chunks_exact(Self::stride(card)).map(|row| {
-            let (&[opened, rams], outputs) = row.split_first_chunk::<MARKS>()?;
+            let (opened, rams, outputs) = (row[0], row[1], &row[MARKS..]);
             let (answers, share) = match card.plan.lone_wisard().filter(|_| rams > 0) {
                 Some(whole) => {
                     (card.decode_partial(outputs, rams), f64::from(rams) / whole.rams() as f64)
                 }
                 None => (card.decode(outputs), 1.0),
             };
-            Some(Prediction { answers: answers.ok()?, share }).filter(|_| opened == 1)
+            match (opened, answers) {
+                (1, Ok(Some(answers))) => Reply::Answered(Prediction { answers, share }),
+                (1, Ok(None)) => Reply::OutOfRange,
+                _ => Reply::Unopened,
+            }
         })
     }
 

@@ -47,6 +47,9 @@ pub(super) fn model(
         threshold: job.model.threshold,
         fill_ins: features.iter().filter(|_| !is_image).map(|x| Some(x.fill_in())).collect(),
         bits: job.model.bits,
+        accept_error: true,
+        ranges: Vec::new(),
+        headroom: 1.0,
     };
     let range = |(bounds, feature): (Option<[f32; 2]>, &Feature)| match bounds {
         Some([low, high]) if is_table => Range::around(low.into(), high.into(), MARGIN),

@@ -64,7 +64,7 @@ fn run<G: Gates>(
             of_client.slice(lanes.clone()),
             of_server.map(|shares| &shares[lanes]),
         );
-        Ok(clamp(gates, sums, SHIFT, ACTIVATION_BITS))
+        Ok(clamp(gates, sums, SHIFT, ACTIVATION_BITS).codes)
     })?);
     Ok(())
 }

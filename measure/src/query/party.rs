@@ -115,7 +115,9 @@ impl State {
                 let outcome = self.spend(|client| {
                     let replies = client.ask(&codes)?;
                     let rows = replies.read(client.card());
-                    Ok(rows.map(|row| Some(client.card().cells(&row?.answers))).collect::<Vec<_>>())
+                    Ok(rows
+                        .map(|row| Some(client.card().cells(&row.prediction()?.answers)))
+                        .collect::<Vec<_>>())
                 });
                 reply(channel, outcome?);
             }

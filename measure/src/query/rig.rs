@@ -89,7 +89,7 @@ impl<'a> Rig<'a> {
         let outputs = integer::evaluate(plan, model.parameters(), &codes);
         let expected = outputs.chunks(plan.outputs()).map(|row| card.decode(row));
         let expected: Vec<_> = expected
-            .map(|answers| answers.map(|it| Some(card.cells(&it))))
+            .map(|answers| answers.map(|it| Some(card.cells(&it?))))
             .collect::<Result<_, _>>()?;
 
         let (spent, answers): (Spent, Vec<Option<Vec<String>>>) =

@@ -22,7 +22,7 @@ pub struct Range {
     pub high: f32,
 }
 
-/// Why a row cannot be encoded. Rows are numbered from 1.
+/// Why a row gets no answer. Rows are numbered from 1.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum EncodeError {
     #[error("the model needs {expected} values in a row, but the data has {found}")]
@@ -31,6 +31,9 @@ pub enum EncodeError {
     Missing { row: usize, place: String },
     #[error("row {row}, {place}: {value} is outside the model's range, {} to {}", range.low, range.high)]
     OutOfRange { row: usize, place: String, value: f32, range: Range },
+    /// Only the sealed answer tells this.
+    #[error("row {row}: out of range: it is too unlike the rows that the model was made from")]
+    Unusual { row: usize },
 }
 
 /// Rows as they enter the circuit.

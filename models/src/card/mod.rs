@@ -81,24 +81,33 @@ impl Card {
         )
     }
 
-    /// The answer of each head, from the outputs of one row.
-    pub fn decode(&self, mut outputs: &[u32]) -> Result<Vec<Answer>, Invalid> {
+    /// The answer of each head, from the outputs of one row; `None` if the row is out of range.
+    pub fn decode(&self, outputs: &[u32]) -> Result<Option<Vec<Answer>>, Invalid> {
         let expected: usize = self.heads.iter().map(Head::outputs).sum();
-        Invalid::unless(outputs.len() == expected, "a wrong number of outputs")?;
+        let alarms = usize::from(self.plan.is_guarded());
+        Invalid::unless(outputs.len() == expected + alarms, "a wrong number of outputs")?;
+        let (mut outputs, alarm) = outputs.split_at(expected);
         let answer = |head: &Head| {
             let own;
             (own, outputs) = outputs.split_at(head.outputs());
             head.decode(own)
         };
-        self.heads.iter().map(answer).collect()
+        // Decoding either way takes the same time.
+        let answers: Result<_, _> = self.heads.iter().map(answer).collect();
+        if alarm == [1] { Ok(None) } else { answers.map(Some) }
     }
 
     /// The same for a lone WiSARD of which only `rams` RAMs have voted.
-    pub fn decode_partial(&self, outputs: &[u32], rams: u32) -> Result<Vec<Answer>, Invalid> {
+    pub fn decode_partial(
+        &self,
+        outputs: &[u32],
+        rams: u32,
+    ) -> Result<Option<Vec<Answer>>, Invalid> {
         match &self.heads[..] {
             [head @ Head { readout: Readout::Votes { .. }, .. }] => {
                 Invalid::unless(outputs.len() == head.outputs(), "a wrong number of outputs")?;
-                Ok(vec![Head { readout: Readout::Votes { rams }, ..head.clone() }.decode(outputs)?])
+                let head = Head { readout: Readout::Votes { rams }, ..head.clone() };
+                Ok(Some(vec![head.decode(outputs)?]))
             }
             _ => self.decode(outputs),
         }

@@ -56,6 +56,7 @@ impl From<Stage> for today::Stage {
                 terms: each(terms),
                 accumulator_bits,
                 finish: finish.into(),
+                guard: today::Guard::NONE,
             }),
             Stage::Lookup(source, tables, bits) => Self::Lookup { source, tables, bits },
             Stage::MaxPool(source, windows) => Self::MaxPool { source, windows: windows.into() },
@@ -106,6 +107,6 @@ impl From<Windows> for geometry::Windows {
 
 impl From<Parameters> for today::Parameters {
     fn from(Parameters(weights, bias, tables): Parameters) -> Self {
-        Self { weights, bias, tables }
+        Self { weights, bias, tables, guards: Vec::new() }
     }
 }

@@ -5,7 +5,8 @@ use tacita_data::Schema;
 
 use super::soundness::needed_accumulator_bits;
 use super::{
-    Finish, Linear, MAX_BITS, Parameters, Plan, Shape, Stage, Term, View, index_bits, largest_code,
+    Finish, Guard, Linear, MAX_BITS, Parameters, Plan, Shape, Stage, Term, View, index_bits,
+    largest_code,
 };
 use crate::Model;
 use crate::card::{Card, Encoding, Head, Range, Readout, Scale, Version};
@@ -15,7 +16,7 @@ use crate::geometry::{Axis, Geometry, Windows};
 const WIDEST_TENSOR: u32 = 14;
 const WIDEST_INDEX: u32 = 7;
 
-/// A valid plan with its parameters. A hundred seeds cover every kind of stage, finish and view.
+/// A valid plan with its parameters. A hundred seeds cover every stage, finish, guard and view.
 pub fn model(seed: u64) -> (Plan, Vec<Parameters>) {
     let random = &mut StdRng::seed_from_u64(seed);
     let input = Shape { values: random.random_range(1..=24), bits: random.random_range(1..=8) };
@@ -28,6 +29,10 @@ pub fn model(seed: u64) -> (Plan, Vec<Parameters>) {
     }
     let last = plan.stages.len();
     plan.revealed = (1..last).filter(|_| random.random_bool(0.3)).chain([last]).collect();
+    if random.random_bool(0.3) {
+        let stages = plan.stages.iter_mut().zip(&mut parameters);
+        stages.for_each(|(stage, parameters)| guard(stage, parameters, random));
+    }
     (plan, parameters)
 }
 
@@ -150,6 +155,7 @@ fn linear(shapes: &[Shape], random: &mut StdRng) -> (Stage, Parameters) {
         weights: terms.iter().map(weights).collect(),
         bias: signed_numbers(outputs, random.random_range(1..=8), random),
         tables: Vec::new(),
+        guards: Vec::new(),
     };
 
     let needed = needed_accumulator_bits(&terms, &parameters, shapes);
@@ -163,7 +169,17 @@ fn linear(shapes: &[Shape], random: &mut StdRng) -> (Stage, Parameters) {
         1 => Finish::Gaps { shift, bits },
         _ => Finish::Clamp { shift, bits },
     };
-    (Stage::Linear(Linear { terms, accumulator_bits, finish }), parameters)
+    (Stage::Linear(Linear { terms, accumulator_bits, finish, guard: Guard::NONE }), parameters)
+}
+
+/// Guards a few channels of a clamp, so that some rows pass and some do not.
+fn guard(stage: &mut Stage, parameters: &mut Parameters, random: &mut StdRng) {
+    let Stage::Linear(linear @ Linear { finish: Finish::Clamp { .. }, .. }) = stage else { return };
+    linear.guard = Guard { below: random.random(), above: random.random() };
+    if linear.guard != Guard::NONE {
+        let own = |_| random.random_range(0..4) & random.random_range(0..4) & linear.guard.bits();
+        parameters.guards = (0..linear.channels()).map(own).collect();
+    }
 }
 
 fn term(source: usize, outputs: Option<usize>, shapes: &[Shape], random: &mut StdRng) -> Term {

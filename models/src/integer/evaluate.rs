@@ -2,10 +2,17 @@
 
 use rayon::prelude::*;
 
-use super::{Finish, Linear, Parameters, Plan, Shape, Stage, View, kernel, largest_code};
+use super::{Finish, Guard, Linear, Parameters, Plan, Shape, Stage, View, kernel, largest_code};
 use crate::geometry::Windows;
 
-/// For each row of `codes`, the revealed tensors one after another.
+/// One row's way through a plan.
+pub(crate) struct Trace {
+    /// By id.
+    pub tensors: Vec<Vec<u32>>,
+    pub is_out_of_range: bool,
+}
+
+/// For each row of `codes`, the numbers of [`Plan::output_shapes`].
 ///
 /// The plan and its parameters must be valid, and each code must fit the plan's input width.
 pub fn evaluate(plan: &Plan, parameters: &[Parameters], codes: &[u32]) -> Vec<u32> {
@@ -13,10 +20,12 @@ pub fn evaluate(plan: &Plan, parameters: &[Parameters], codes: &[u32]) -> Vec<u3
         // A WiSARD is several times faster over blocks of rows.
         return wisard.evaluate(&parameters[0].tables, codes, plan.input.values);
     }
-    let shapes = plan.shapes();
+    let (shapes, is_guarded) = (plan.shapes(), plan.is_guarded());
     let answer = |row: &[u32]| -> Vec<u32> {
-        let tensors = tensors(plan, parameters, &shapes, row);
-        plan.revealed.iter().flat_map(|&tensor| &tensors[tensor]).copied().collect()
+        let Trace { tensors, is_out_of_range } = trace(plan, parameters, &shapes, row);
+        let alarm = u32::from(is_out_of_range);
+        let revealed = plan.revealed.iter().flat_map(|&tensor| &tensors[tensor]);
+        revealed.map(|code| code * (1 - alarm)).chain(is_guarded.then_some(alarm)).collect()
     };
     if codes.len() == plan.input.values {
         return answer(codes);
@@ -24,42 +33,61 @@ pub fn evaluate(plan: &Plan, parameters: &[Parameters], codes: &[u32]) -> Vec<u3
     codes.par_chunks_exact(plan.input.values).flat_map_iter(answer).collect()
 }
 
-/// Every tensor of one row, by its id.
-pub(crate) fn tensors(
+pub(crate) fn trace(
     plan: &Plan,
     parameters: &[Parameters],
     shapes: &[Shape],
     row: &[u32],
-) -> Vec<Vec<u32>> {
-    let mut tensors = vec![row.to_vec()];
+) -> Trace {
+    let mut trace = Trace::new(row.to_vec());
     for (stage, parameters) in plan.stages.iter().zip(parameters) {
-        tensors.push(apply(stage, parameters, shapes, &tensors));
+        trace.apply(stage, parameters, shapes);
     }
-    tensors
+    trace
 }
 
-/// The result of one stage, given the earlier tensors.
-pub(crate) fn apply(
-    stage: &Stage,
-    parameters: &Parameters,
-    shapes: &[Shape],
-    tensors: &[Vec<u32>],
-) -> Vec<u32> {
-    match stage {
-        Stage::Linear(linear) => finish(linear.finish, &sums(linear, parameters, tensors)),
-        Stage::Lookup { source, .. } => {
-            let tables = parameters.tables.chunks_exact(1 << shapes[*source].bits).cycle();
-            tensors[*source].iter().zip(tables).map(|(&at, table)| table[at as usize]).collect()
-        }
-        Stage::MaxPool { source, windows } => pool(windows, &tensors[*source], u32::max).collect(),
-        Stage::SumPool { source, windows, shift } => {
-            pool(windows, &tensors[*source], |a, b| a + b).map(|sum| sum >> shift).collect()
-        }
-        Stage::Wisard(wisard) => {
-            let source = &tensors[wisard.source];
-            wisard.evaluate(&parameters.tables, source, source.len())
-        }
+impl Trace {
+    pub fn new(codes: Vec<u32>) -> Self {
+        Self { tensors: vec![codes], is_out_of_range: false }
     }
+
+    /// Adds the result of the next stage.
+    pub fn apply(&mut self, stage: &Stage, parameters: &Parameters, shapes: &[Shape]) {
+        let tensors = &self.tensors;
+        let result = match stage {
+            Stage::Linear(linear) => {
+                let sums = sums(linear, parameters, tensors);
+                self.is_out_of_range |= trips(linear, &parameters.guards, &sums);
+                finish(linear.finish, &sums)
+            }
+            Stage::Lookup { source, .. } => {
+                let tables = parameters.tables.chunks_exact(1 << shapes[*source].bits).cycle();
+                tensors[*source].iter().zip(tables).map(|(&at, table)| table[at as usize]).collect()
+            }
+            Stage::MaxPool { source, windows } => {
+                pool(windows, &tensors[*source], u32::max).collect()
+            }
+            Stage::SumPool { source, windows, shift } => {
+                pool(windows, &tensors[*source], |a, b| a + b).map(|sum| sum >> shift).collect()
+            }
+            Stage::Wisard(wisard) => {
+                let source = &tensors[wisard.source];
+                wisard.evaluate(&parameters.tables, source, source.len())
+            }
+        };
+        self.tensors.push(result);
+    }
+}
+
+/// Whether any sum saturates at an end that its channel guards.
+fn trips(linear: &Linear, guards: &[u32], sums: &[i32]) -> bool {
+    let (Finish::Clamp { shift, bits }, [_, ..]) = (linear.finish, guards) else { return false };
+    let top = largest_code(bits).min(i32::MAX as u32).cast_signed();
+    let passed = |sum: i32| Guard { below: sum < 0, above: sum >> shift > top }.bits();
+    let at_place = |sums: &[i32]| {
+        sums.iter().zip(guards).fold(0, |any, (&sum, guard)| any | passed(sum) & guard)
+    };
+    sums.chunks_exact(guards.len()).map(at_place).fold(0, |any, own| any | own) != 0
 }
 
 pub(crate) fn sums(linear: &Linear, parameters: &Parameters, tensors: &[Vec<u32>]) -> Vec<i32> {

@@ -11,7 +11,7 @@ mod tests;
 mod validate;
 
 pub use evaluate::evaluate;
-pub(crate) use evaluate::{apply, sums, tensors};
+pub(crate) use evaluate::{Trace, sums, trace};
 pub use plan::*;
 pub(crate) use soundness::{extreme_sums, needed_accumulator_bits};
 pub use validate::{Invalid, MAX_INDEX_BITS, MAX_VALUES};

@@ -62,6 +62,15 @@ pub struct Linear {
     /// The signed width that holds every sum, whatever bits the inputs carry.
     pub accumulator_bits: u32,
     pub finish: Finish,
+    pub guard: Guard,
+}
+
+/// The ends of a clamp at which saturating may put the whole row out of range. Which channels it
+/// does so for is secret: for the others, saturating is the activation itself.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Guard {
+    pub below: bool,
+    pub above: bool,
 }
 
 /// One tensor's weighted contribution to a sum.
@@ -102,6 +111,8 @@ pub struct Parameters {
     pub bias: Vec<i32>,
     /// Table after table.
     pub tables: Vec<u32>,
+    /// For each channel of a guarded sum, its own [`Guard::bits`].
+    pub guards: Vec<u32>,
 }
 
 /// The width that holds every number below `count`.
@@ -128,7 +139,21 @@ impl View {
     }
 }
 
+impl Guard {
+    pub const NONE: Self = Self { below: false, above: false };
+
+    /// Bit 0 for below, and bit 1 for above.
+    pub fn bits(self) -> u32 {
+        u32::from(self.below) | u32::from(self.above) << 1
+    }
+}
+
 impl Linear {
+    /// Output `i` is in channel `i % channels`.
+    pub fn channels(&self) -> usize {
+        self.terms[0].geometry.output_channels()
+    }
+
     pub fn outputs(&self) -> usize {
         self.terms[0].geometry.outputs()
     }
@@ -195,9 +220,21 @@ impl Plan {
         terms.map(|term| term.geometry.outputs() * term.geometry.fan_in()).sum()
     }
 
+    /// Whether a row can be out of range.
+    pub fn is_guarded(&self) -> bool {
+        self.stages.iter().any(|it| matches!(it, Stage::Linear(sum) if sum.guard != Guard::NONE))
+    }
+
+    /// What the client learns of each row: the revealed tensors, and last, if the plan is guarded,
+    /// one bit. If that is set, the row is out of range and all the rest is 0.
+    pub fn output_shapes(&self) -> Vec<Shape> {
+        let shapes = self.shapes();
+        let alarm = self.is_guarded().then_some(Shape { values: 1, bits: 1 });
+        self.revealed.iter().map(|&tensor| shapes[tensor]).chain(alarm).collect()
+    }
+
     /// How many values the client learns for each row.
     pub fn outputs(&self) -> usize {
-        let shapes = self.shapes();
-        self.revealed.iter().map(|&tensor| shapes[tensor].values).sum()
+        self.output_shapes().iter().map(|shape| shape.values).sum()
     }
 }

@@ -2,7 +2,9 @@
 
 use zeroize::Zeroizing;
 
-use super::{Invalid, Linear, Parameters, Plan, Shape, Stage, Term, largest_code, signed_bits};
+use super::{
+    Guard, Invalid, Linear, Parameters, Plan, Shape, Stage, Term, largest_code, signed_bits,
+};
 
 impl Plan {
     /// Validates the plan, and then `parameters`, one for each stage, against it.
@@ -22,6 +24,15 @@ fn check_stage(stage: &Stage, parameters: &Parameters, shapes: &[Shape]) -> Resu
         let found = (parameters.weights.len(), parameters.bias.len(), parameters.tables.len());
         Invalid::unless(found == (terms, outputs, entries), "a wrong number of parameters")
     };
+    let (guard, channels) = match stage {
+        Stage::Linear(linear) if linear.guard != Guard::NONE => (linear.guard, linear.channels()),
+        _ => (Guard::NONE, 0),
+    };
+    let is_within = |own: &u32| own & !guard.bits() == 0;
+    Invalid::unless(
+        parameters.guards.len() == channels && parameters.guards.iter().all(is_within),
+        "the channels' guards do not fit the stage",
+    )?;
     match stage {
         Stage::Linear(linear) => {
             has(linear.terms.len(), linear.outputs(), 0)?;

@@ -7,9 +7,14 @@ use crate::geometry::{Axis, Geometry, Windows};
 fn dense(weights: &[i32], bias: &[i32], finish: Finish) -> (Plan, Vec<Parameters>) {
     let geometry = Geometry::dense(2, bias.len());
     let terms = vec![Term { source: 0, view: View::Whole, geometry, weight_bits: 4 }];
-    let stages = vec![Stage::Linear(Linear { terms, accumulator_bits: 8, finish })];
-    let parameters =
-        Parameters { weights: vec![weights.into()], bias: bias.into(), tables: vec![] };
+    let stages =
+        vec![Stage::Linear(Linear { terms, accumulator_bits: 8, finish, guard: Guard::NONE })];
+    let parameters = Parameters {
+        weights: vec![weights.into()],
+        bias: bias.into(),
+        tables: vec![],
+        guards: vec![],
+    };
     (Plan { input: Shape { values: 2, bits: 3 }, stages, revealed: vec![1] }, vec![parameters])
 }
 
@@ -28,6 +33,33 @@ fn each_finish_rounds_down_saturates_and_takes_the_first_largest() {
     assert_eq!(run(Finish::Clamp { shift: 2, bits: 3 }), [0, 2, 7, 7]);
     assert_eq!(run(Finish::Gaps { shift: 1, bits: 4 }), [15, 14, 0, 0]);
     assert_eq!(run(Finish::ArgMax), [2]);
+}
+
+#[test]
+fn saturating_at_a_guarded_end_withholds_the_whole_row() {
+    // The sums are -3, 11, 31 and 32, of which the third is the last that has a code of its own.
+    let finish = Finish::Clamp { shift: 2, bits: 3 };
+    let (mut plan, mut parameters) = dense(&[-1, 1, 5, 0, 0, 2, 0, 5], &[2, 0, 6, 17], finish);
+    first_linear(&mut plan).guard = Guard { below: true, above: true };
+    assert!(plan.validate_with(&parameters).is_err());
+    let mut run = |guards: [u32; 4]| {
+        parameters[0].guards = guards.into();
+        plan.validate_with(&parameters).unwrap();
+        evaluate(&plan, &parameters, &[5, 3])
+    };
+    assert_eq!(run([2, 3, 3, 1]), [0, 2, 7, 7, 0]);
+    assert_eq!(run([1, 0, 0, 0]), [0, 0, 0, 0, 1]);
+    assert_eq!(run([0, 0, 0, 2]), [0, 0, 0, 0, 1]);
+}
+
+#[test]
+fn random_models_have_rows_in_range_and_out_of_it() {
+    let mut rows = [0, 0];
+    for (plan, parameters) in (0..100).map(arbitrary::model).filter(|it| it.0.is_guarded()) {
+        let outputs = evaluate(&plan, &parameters, &arbitrary::codes(&plan, 5, 0));
+        outputs.chunks(plan.outputs()).for_each(|row| rows[row[row.len() - 1] as usize] += 1);
+    }
+    assert!(rows.iter().all(|&count| count >= 10), "{rows:?}");
 }
 
 #[test]
@@ -142,8 +174,7 @@ fn random_models_are_valid_and_their_outputs_fit_their_widths() {
         assert_eq!(plan.validate_with(&parameters), Ok(()), "seed {seed}");
         let shapes = plan.shapes();
         let row = arbitrary::codes(&plan, 1, seed);
-        for (tensor, shape) in
-            evaluate::tensors(&plan, &parameters, &shapes, &row).iter().zip(&shapes)
+        for (tensor, shape) in trace(&plan, &parameters, &shapes, &row).tensors.iter().zip(&shapes)
         {
             assert_eq!(tensor.len(), shape.values);
             assert!(tensor.iter().all(|&code| code <= largest_code(shape.bits)), "seed {seed}");

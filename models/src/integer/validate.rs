@@ -1,6 +1,8 @@
 //! Checks a plan that may come from a hostile server, before anything is computed from it.
 
-use super::{Finish, Linear, MAX_BITS, Plan, Shape, Stage, TensorId, Term, View, index_bits};
+use super::{
+    Finish, Guard, Linear, MAX_BITS, Plan, Shape, Stage, TensorId, Term, View, index_bits,
+};
 use crate::geometry::{Axis, Windows};
 
 /// The widest index of a lookup.
@@ -140,6 +142,10 @@ fn check_linear(linear: &Linear, shapes: &[Shape], demand: &mut Demand) -> Resul
     if let Finish::Clamp { shift, .. } | Finish::Gaps { shift, .. } = linear.finish {
         Invalid::unless(shift < width, "the shift leaves no bits")?;
     }
+    Invalid::unless(
+        linear.guard == Guard::NONE || matches!(linear.finish, Finish::Clamp { .. }),
+        "only a clamp can be guarded",
+    )?;
     check_shape(Shape { values: linear.outputs(), bits: width }, demand)
 }
 

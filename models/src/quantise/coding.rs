@@ -1,28 +1,39 @@
 //! What the codes of each tensor stand for.
 
-use super::graph::{Graph, Operation, Span, Sum, Table, members};
+use super::graph::{Graph, Operation, Span, Sum, Table, Trace, UNLIMITED, members};
 use super::heads::{Goal, Kind};
 use super::profile::{NOTHING, include};
 use super::rounding::Rounding;
-use super::spread::{Spread, clipped};
+use super::widths::Widths;
 use crate::card::Range;
 use crate::float::Curve;
 use crate::geometry::Windows;
-use crate::integer::{Finish, Linear, Stage, TensorId, largest_code};
+use crate::integer::{Finish, Guard, Linear, MAX_BITS, Stage, TensorId, largest_code};
 
 /// Past this logit, or gap between logits, a probability is revealed as 0.
 const LAST_LOGIT: f64 = 16.0;
 const LOGIT_STEP: f64 = 1.0 / 1024.0;
 /// Rounded weights reach a little further than the real ones.
 const SLACK: f64 = 1.01;
+/// Codes go on to an activation's own limit if that is within so many times their span.
+const TO_LIMIT: f64 = 3.0;
+/// A channel that never varied, or never fired, gets these shares of what it could reach, and of
+/// what it covers before clipping.
+const IF_CONSTANT: f64 = 1.0 / 2048.0;
+const IF_DEAD: f64 = 1.0 / 8.0;
+
+/// The direction that leads out of a span at each end.
+pub const OUTWARDS: Span = [-1.0, 1.0];
 
 /// A graph with what is known of its values: all but the widths.
 pub struct Blueprint {
     pub graph: Graph,
     pub goals: Vec<Goal>,
     pub ranges: Vec<Range>,
-    /// For each tensor and channel. Only sums and lookups need them.
-    pub spreads: Vec<Vec<Spread>>,
+    /// For each tensor and channel, the values that its codes should cover, before clipping.
+    pub covers: Vec<Vec<Span>>,
+    /// Whether a value beyond its codes puts the row out of range, or is just clipped.
+    pub is_guarded: bool,
     /// For each tensor and value, if known.
     pub means: Vec<Vec<f32>>,
     /// For each tensor, term and group, as far as known.
@@ -38,6 +49,10 @@ pub struct Coding {
 
 pub fn length([low, high]: Span) -> f64 {
     high - low
+}
+
+pub fn clipped(span: Span, [low, high]: Span) -> Span {
+    span.map(|end| end.max(low).min(high))
 }
 
 impl Coding {
@@ -63,9 +78,21 @@ pub fn stretched(span: Span, wanted: f64, limits: Span) -> Span {
 
 /// `span`, coarsened until no sum within `reach` needs more than `headroom` bits above its codes.
 pub fn with_headroom(span: Span, reach: Span, headroom: u32, bits: u32, limits: Span) -> Span {
-    let farthest = (reach[1] - span[0]).max(span[0] - reach[0]);
-    let step = SLACK * farthest / f64::from(bits + headroom).exp2();
+    let step = farthest(span, reach) / f64::from(bits + headroom).exp2();
     stretched(span, step * f64::from(largest_code(bits)), limits)
+}
+
+/// How far a sum within `reach` can be from the first code of `span`.
+pub fn farthest(span: Span, reach: Span) -> f64 {
+    SLACK * (reach[1] - span[0]).max(span[0] - reach[0])
+}
+
+/// The least headroom that coarsens none of `spans`, or the most that there can be.
+pub fn needed_headroom(spans: &[Span], reach: &[Span], bits: u32) -> u32 {
+    let ratios =
+        spans.iter().zip(reach).map(|(&span, &reach)| farthest(span, reach) / length(span));
+    let codes = ratios.fold(0.0, f64::max) * f64::from(largest_code(bits));
+    (codes.log2().ceil() as u32).min(MAX_BITS - 1).saturating_sub(bits)
 }
 
 /// `span` without the ends over which `function` changes by less than half a step of `bits` bits.
@@ -89,6 +116,18 @@ fn unsaturated(function: impl Fn(f64) -> f64, mut span: Span, bits: u32) -> Span
         }
     }
     span
+}
+
+/// Whether `function`, as far as it is defined, stays within a few steps of `bits` bits over `span`
+/// all the way `beyond`.
+fn is_flat(function: impl Fn(f64) -> f64, span: Span, beyond: Span, bits: u32) -> bool {
+    let mut extent = NOTHING;
+    let within = (0..=16).map(|point| function(span[0] + length(span) * f64::from(point) / 16.0));
+    within.filter(|it| it.is_finite()).for_each(|value| include(&mut extent, value));
+    let (last, change) =
+        (function(beyond[0]), length(extent).min(1.0) * 4.0 / f64::from(bits).exp2());
+    let at = |point: i32| function(beyond[0] + length(beyond) * 0.8_f64.powi(point));
+    (0..48).map(at).all(|value| value.is_nan() || (value - last).abs() <= change)
 }
 
 /// A table's entries for an index over `span`. Outside a curve's domain, the nearest one inside.
@@ -152,34 +191,88 @@ impl Blueprint {
     /// The best span for each channel of a sum or a lookup, were the accumulator no object.
     pub fn best_spans(&self, id: TensorId, reach: &[Span], bits: u32) -> Vec<Span> {
         let (tensor, lookup) = (&self.graph.tensors[id], self.graph.lookup_of(id));
-        let best = |(channel, (spread, &reach)): (usize, (&Spread, &Span))| {
+        let best = |(channel, (&cover, &reach)): (usize, (&Span, &Span))| {
             let limits = tensor.limits(channel);
             let possible = clipped(reach, limits);
-            let span = match lookup {
-                None => clipped(spread.within(possible).best_span(limits, bits), possible),
-                // A gradient says nothing of saturation, so an index goes by the curve instead.
-                Some(_) => {
-                    let margin = length(spread.seen) * f64::from(bits).max(4.0).powi(3) / 4096.0;
-                    clipped([spread.seen[0] - margin, spread.seen[1] + margin], possible)
-                }
+            let (middle, room) = (cover[0].midpoint(cover[1]), IF_CONSTANT * length(reach));
+            let mut span = match tensor.operation {
+                Operation::Lookup { .. } => reach,
+                // An index stays where its curve is known to be tame.
+                _ if lookup.is_some() && length(cover) > 0.0 => clipped(cover, possible),
+                _ => clipped([cover[0].min(middle - room), cover[1].max(middle + room)], possible),
             };
-            // A channel that hardly moved on the rows seen may yet; wide codes have room for that.
-            let room = length(reach) * (f64::from(bits.min(13)) - 19.0).exp2();
-            let middle = span[0].midpoint(span[1]);
-            let span = clipped([span[0].min(middle - room), span[1].max(middle + room)], possible);
-            let span = match lookup.map(|lookup| (&lookup.operation, lookup.is_periodic())) {
-                Some((Operation::Lookup { curve, tables, .. }, true))
-                    if tables.len() == tensor.channels =>
-                {
-                    unsaturated(|x| tables[channel].at(curve, x as f32).into(), span, bits)
+            let near = TO_LIMIT * length(span);
+            for end in (0..2).filter(|_| self.is_guarded && lookup.is_none()) {
+                if (limits[end] - span[end]).abs() <= near {
+                    span[end] = possible[end];
                 }
-                _ => span,
-            };
-            let seen = length(clipped(spread.seen, reach));
-            let least = if length(span) > 0.0 { 0.0 } else { seen / 8.0 };
+            }
+            if let Some((Operation::Lookup { curve, tables, .. }, true)) =
+                lookup.map(|lookup| (&lookup.operation, lookup.is_periodic()))
+                && tables.len() == tensor.channels
+            {
+                // An index that goes on to where its curve is flat needs no guard.
+                let more = length(span) / 2.0;
+                let wide = clipped([span[0] - more, span[1] + more], possible);
+                let flat = unsaturated(|x| tables[channel].at(curve, x as f32).into(), wide, bits);
+                span = [0, 1].map(|end| if flat[end] == wide[end] { span[end] } else { flat[end] });
+                span[1] = span[1].max(span[0]);
+            }
+            let is_plain = lookup.is_none() && limits != UNLIMITED;
+            let least = if is_plain { IF_DEAD * length(clipped(cover, reach)) } else { 0.0 };
             stretched(span, least.max(span[0].abs() / 4096.0).max(1e-20), limits)
         };
-        self.spreads[id].iter().zip(reach).enumerate().map(best).collect()
+        self.covers[id].iter().zip(reach).enumerate().map(best).collect()
+    }
+
+    /// `widths`, with more headroom if the `earlier` codes reach farther than was planned for.
+    /// Otherwise one coarsened layer would coarsen the next still more, and so on.
+    pub fn with_needed_headroom(&self, id: TensorId, widths: Widths, earlier: &[Coding]) -> Widths {
+        if !self.graph.is_hidden_sum(id) {
+            return widths;
+        }
+        let reach = self.reach(id, earlier);
+        let needed =
+            needed_headroom(&self.best_spans(id, &reach, widths.bits), &reach, widths.bits);
+        Widths { headroom: widths.headroom.max(needed.saturating_sub(widths.squeeze)), ..widths }
+    }
+
+    /// Whether a row stays within the covers.
+    pub fn is_covered(&self, trace: &Trace) -> bool {
+        self.graph.tensors.iter().enumerate().all(|(id, tensor)| {
+            let is_hidden_sum = self.graph.is_hidden_sum(id);
+            trace.values[id].iter().zip(&tensor.channel).all(|(&value, &channel)| {
+                let [low, high] = clipped(self.covers[id][channel], tensor.limits(channel));
+                value.is_finite() && (!is_hidden_sum || (low as f32..=high as f32).contains(&value))
+            })
+        })
+    }
+
+    /// For each channel of a sum, the ends at which saturating would change the network's answer.
+    pub fn guards(&self, id: TensorId, coding: &Coding, earlier: &[Coding]) -> Vec<Guard> {
+        let (tensor, reach) = (&self.graph.tensors[id], self.reach(id, earlier));
+        let possible = |channel: usize| clipped(reach[channel], tensor.limits(channel));
+        let is_open = |channel: usize, end: usize| {
+            let beyond = (possible(channel)[end] - coding.spans[channel][end]) * OUTWARDS[end];
+            self.is_guarded && beyond > coding.step(channel) / 4.0
+        };
+        let mut ends: Vec<_> =
+            (0..tensor.channels).map(|channel| [0, 1].map(|end| is_open(channel, end))).collect();
+        if let Some(lookup) = self.graph.lookup_of(id)
+            && let Operation::Lookup { curve, tables, .. } = &lookup.operation
+        {
+            let open = std::mem::replace(&mut ends, vec![[false; 2]; tensor.channels]);
+            // Tables repeat only where each has one channel.
+            for (&table, &channel) in tables.iter().zip(&lookup.channel) {
+                let (span, far) = (coding.spans[channel], possible(channel));
+                let function = |x: f64| f64::from(table.at(curve, x as f32));
+                for end in (0..2).filter(|&end| open[channel][end]) {
+                    ends[channel][end] |=
+                        !is_flat(function, span, [span[end], far[end]], coding.bits);
+                }
+            }
+        }
+        ends.into_iter().map(|[below, above]| Guard { below, above }).collect()
     }
 
     /// The coding of a tensor that is no head, by its stage.

@@ -216,6 +216,16 @@ impl Graph {
         })
     }
 
+    /// Whether `tensor` is the index of a curve that may grow in any way.
+    pub fn has_formula(&self, tensor: TensorId) -> bool {
+        let lookup = self.lookup_of(tensor).map(|lookup| &lookup.operation);
+        matches!(lookup, Some(Operation::Lookup { curve: Curve::Formula(_), .. }))
+    }
+
+    pub fn is_hidden_sum(&self, tensor: TensorId) -> bool {
+        !self.terms(tensor).is_empty() && !self.heads.contains(&tensor)
+    }
+
     pub fn terms(&self, tensor: TensorId) -> &[Term] {
         match &self.tensors[tensor].operation {
             Operation::Sum(sum) => &sum.terms,

@@ -61,7 +61,7 @@ impl Kind {
 
     /// For a label, the size of an error, spread evenly over the scores, at which the winner's lead
     /// is one standard deviation.
-    fn lead(self, scores: &[f32]) -> Option<f64> {
+    pub fn lead(self, scores: &[f32]) -> Option<f64> {
         match self {
             Self::Sign => Some(scores[0].abs().into()),
             Self::Largest => {

@@ -1,17 +1,24 @@
-//! Which values a model accepts. The ranges are public, so they show no row's exact value.
+//! Which values a model accepts. The ranges are public, so they rest on no few rows.
 
-use tacita_data::Schema;
+use tacita_data::{Rows, Schema};
 
-use super::graph::Span;
+use super::coding::length;
+use super::graph::{Graph, Span};
 use crate::card::Range;
 
 /// A row with fewer values is not taken for an image or an embedding.
-const MANY_VALUES: usize = 64;
+pub const MANY_VALUES: usize = 64;
 /// The margin of a range that rests on one column, in spans of what was seen.
 const COLUMN_MARGIN: f64 = 4.0;
 /// The margin of a range that rests on all the values of all the rows, or that must fit few bits.
-const NARROW_MARGIN: f64 = 1.0;
-const FEW_BITS: u32 = 10;
+pub const NARROW_MARGIN: f64 = 1.0;
+/// The rows that go farthest either way have no say in a range.
+const IGNORED_ROWS: usize = 4;
+/// No more rows are read than hold this many values, or else than this many.
+const MOST_VALUES: usize = 1 << 22;
+const ENOUGH_ROWS: usize = 2048;
+/// Bounds the span of a mostly constant column that the network all but ignores.
+const WIDEST_GUESS: f64 = 1e6;
 
 impl Range {
     /// From `low` to `high`, widened on each side by `margin` times their distance, and then
@@ -32,30 +39,138 @@ pub fn is_byte(value: f32) -> bool {
     f32::from(value as u8) == value
 }
 
-/// One range for all the values, or one for each, from what was `seen` of them likewise.
-pub fn ranges(schema: &Schema, seen: &[Span], all_bytes: bool, bits: Option<u32>) -> Vec<Range> {
-    let [low, high] =
-        seen.iter().fold(seen[0], |all, own| [all[0].min(own[0]), all[1].max(own[1])]);
+/// A column's margin under fixed `bits`. It grows more slowly than the codes get finer.
+pub fn margin(bits: Option<u32>) -> f64 {
+    match bits {
+        Some(..=9) => NARROW_MARGIN,
+        Some(10) => 1.5,
+        Some(11) => 2.5,
+        _ => COLUMN_MARGIN,
+    }
+}
+
+/// Valid `ranges`, made one if they are equal or if the network slides over its input.
+pub fn given(graph: &Graph, ranges: &[Range]) -> Vec<Range> {
+    let hull = |a: Range, b: Range| Range { low: a.low.min(b.low), high: a.high.max(b.high) };
+    let shared = graph.tensors[0].channels == 1 || ranges.iter().all(|&it| it == ranges[0]);
+    if shared { vec![ranges.iter().copied().fold(ranges[0], hull)] } else { ranges.to_vec() }
+}
+
+/// One number from each row, in order.
+struct Sorted(Vec<f32>);
+
+impl Sorted {
+    fn of(numbers: impl Iterator<Item = f32>) -> Self {
+        let mut numbers: Vec<f32> = numbers.collect();
+        numbers.sort_unstable_by(f32::total_cmp);
+        Self(numbers)
+    }
+
+    /// The number with `rank` others between it and the low or the high `end`.
+    fn inside(&self, end: usize, rank: usize) -> f64 {
+        self.0[[rank, self.0.len() - 1 - rank][end]].into()
+    }
+
+    fn median(&self) -> f64 {
+        self.inside(0, self.0.len() / 2)
+    }
+
+    /// A guess at the farthest number from `centre`: the tail is taken to grow from the last rows
+    /// that count as it did from four times as many.
+    fn extreme(&self, end: usize, centre: f64) -> f64 {
+        let [last, earlier] =
+            [1, 4].map(|times| self.inside(end, times * (IGNORED_ROWS + 1) - 1) - centre);
+        let steepest = (160.0 / self.0.len() as f64).max(3.0);
+        let growth = if last * earlier > 0.0 { (last / earlier).min(steepest) } else { steepest };
+        centre + last * growth.max(1.0)
+    }
+
+    fn span(&self) -> Span {
+        [0, 1].map(|end| self.extreme(end, self.median()))
+    }
+
+    /// Whether most rows have one value, so that the few others may be anywhere.
+    fn is_sparse(&self) -> bool {
+        let ends = [0, 1].map(|end| self.inside(end, IGNORED_ROWS));
+        ends.contains(&self.median()) && ends != [0.0, 1.0]
+    }
+}
+
+/// One range for all the values, or one for each. There are at least [`super::MIN_ROWS`] rows.
+pub fn ranges(schema: &Schema, graph: &Graph, rows: &Rows, margin: f64) -> Vec<Range> {
     let (is_array, is_image) = match schema {
         Schema::Array(shape) => (true, shape.len() > 1),
         Schema::Table(_) => (false, false),
     };
-    let is_wide = schema.width() >= MANY_VALUES;
-    if all_bytes && (is_image || (is_wide && high >= 128.0)) {
+    let (width, is_wide) = (rows.width(), rows.width() >= MANY_VALUES);
+    let every = rows.len().div_ceil((MOST_VALUES / width).max(ENOUGH_ROWS));
+    let rows: Vec<&[f32]> = rows.iter().step_by(every).collect();
+    let of_rows = |pick: fn(f32, f32) -> f32| {
+        Sorted::of(rows.iter().map(|row| row.iter().copied().fold(row[0], pick)))
+    };
+    let ends = [of_rows(f32::min), of_rows(f32::max)];
+    let others = rows.iter().filter(|row| !row.iter().all(|&value| is_byte(value))).count();
+    let is_bright = ends[1].inside(1, IGNORED_ROWS) >= 128.0;
+    if others <= IGNORED_ROWS && (is_image || (is_wide && is_bright)) {
         return vec![Range::BYTE];
     }
-    // An image's corner may be blank in every row seen, and still take any value.
-    let broad = seen.iter().filter(|own| 16.0 * (own[1] - own[0]) >= high - low).count();
-    if seen.len() < schema.width() || (is_array && is_wide && 2 * broad >= seen.len()) {
-        return vec![Range::around(low, high, NARROW_MARGIN)];
+
+    let centre = ends[0].median().midpoint(ends[1].median());
+    let [low, high] = [0, 1].map(|end| ends[end].extreme(end, centre));
+    let shared = vec![Range::around(low, high, NARROW_MARGIN)];
+    if graph.tensors[0].channels < width {
+        return shared;
     }
-    let margin =
-        if bits.is_some_and(|bits| bits < FEW_BITS) { NARROW_MARGIN } else { COLUMN_MARGIN };
-    let mut ranges: Vec<_> = seen.iter().map(|own| Range::around(own[0], own[1], margin)).collect();
+    let column = |place: usize| Sorted::of(rows.iter().map(|row| row[place]));
+    let columns: Vec<Sorted> = (0..width).map(column).collect();
+    // An image's corner may be blank in every row seen, and still take any value.
+    let broad = columns.iter().filter(|it| 16.0 * length(it.span()) >= high - low).count();
+    if is_array && is_wide && 2 * broad >= width {
+        return shared;
+    }
+    let spans = spans(&columns, &influences(graph)).into_iter();
+    let mut ranges: Vec<_> = spans.map(|[low, high]| Range::around(low, high, margin)).collect();
     let mut first = 0;
     for column in schema.columns() {
         ranges[first..][..column.categories.len()].fill(Range { low: 0.0, high: 1.0 });
         first += column.width();
     }
     ranges
+}
+
+/// Each column's span. The rows cannot tell that of a sparse one, but the network can: it is taken
+/// to move the first layer as much as a typical column does.
+fn spans(columns: &[Sorted], influences: &[f64]) -> Vec<Span> {
+    let effect = |(column, influence): (&Sorted, &f64)| {
+        (!column.is_sparse()).then(|| (length(column.span()) * influence) as f32)
+    };
+    let effects = Sorted::of(columns.iter().zip(influences).filter_map(effect));
+    let span = |(column, influence): (&Sorted, &f64)| {
+        let (span, middle) = (column.span(), column.median());
+        if !column.is_sparse() || effects.0.is_empty() {
+            return span;
+        }
+        let guess = (effects.median() / influence).min(WIDEST_GUESS);
+        let least = if length(span) > 0.0 { length(span) } else { middle.abs().max(1.0) };
+        // A power of two says little about the weights.
+        let half = guess.log2().ceil().exp2() / 2.0;
+        if guess > least { [span[0].min(middle - half), span[1].max(middle + half)] } else { span }
+    };
+    columns.iter().zip(influences).map(span).collect()
+}
+
+/// For each input, the length of the vector of the weights that read it.
+fn influences(graph: &Graph) -> Vec<f64> {
+    let mut squares = vec![0.0; graph.tensors[0].values()];
+    let terms = (0..graph.tensors.len()).flat_map(|tensor| graph.terms(tensor));
+    for term in terms.filter(|term| term.source == 0) {
+        for input in 0..term.geometry.inputs() {
+            let Some(place) = term.view.source(input) else { continue };
+            for run in term.geometry.runs(input) {
+                let weights = &term.weights[run.weight..][..term.geometry.outputs_per_group];
+                squares[place] += weights.iter().map(|&it| f64::from(it).powi(2)).sum::<f64>();
+            }
+        }
+    }
+    squares.into_iter().map(f64::sqrt).collect()
 }

@@ -1,52 +1,58 @@
 //! From a float network to an integer model.
 //!
-//! The network is first cut into stages (`lower`, `nonlinear`, `heads`), giving a `graph`. Rows or
-//! counts tell how its values spread (`profile`, `tally`). Then `search` chooses `widths`, `coding`
+//! The network is first cut into stages (`lower`, `nonlinear`, `heads`), giving a `graph`. A `sample`
+//! of rows tells which values its codes must cover (`survey`), and what an error anywhere costs
+//! (`tolerance`, `profile`). Then `search` chooses `widths` from a `menu` of `estimate`s, `coding`
 //! says what each code stands for, and `realise` rounds the weights.
 
 mod agreement;
 mod coding;
+mod estimate;
 mod form;
 mod graph;
 mod heads;
 mod inputs;
 mod lower;
+mod menu;
 mod nonlinear;
 mod profile;
 mod realise;
 mod rounding;
+mod sample;
 mod search;
-mod spread;
+mod survey;
 mod tally;
 #[cfg(test)]
 mod tests;
+mod tolerance;
 mod widths;
 
 use std::ops::RangeInclusive;
 
-use rand::{SeedableRng, rngs::StdRng};
 use serde::{Deserialize, Serialize};
 use tacita_data::{Rows, Schema, inert, names};
 
 pub use agreement::{Agreement, agreements};
 pub use tally::{from_bounds, from_tally, tally, tally_len};
+pub use tolerance::Fit;
 
 use crate::Model;
-use crate::card::{Card, Encoding, Head, Version};
+use crate::card::{Card, Encoding, Head, Range, Version};
 use crate::float::Network;
 use crate::integer::{Invalid, Plan};
 use coding::Blueprint;
-use profile::{NOTHING, Profile, Survey};
+use profile::Profile;
 use realise::Realised;
-use spread::Spread;
+use search::Search;
+use survey::{Room, Survey};
+use tolerance::Yardstick;
 
 /// Fewer rows say too little about the values that a network will meet.
 pub const MIN_ROWS: usize = 20;
 /// What [`Settings::bits`] may be.
 pub const FIXED_BITS: RangeInclusive<u32> = 2..=profile::WIDEST_INPUT as u32;
-/// Calibration samples as many rows as take this many operations, within these bounds.
-const SAMPLE_WORK: usize = 4 << 30;
-const SAMPLE_ROWS: RangeInclusive<usize> = 128..=2048;
+/// A model that is cheap in any case gets this many times the usual headroom.
+const CHEAP_HEADROOM: f64 = 4.0;
 
 /// The bytes of one query by a plan.
 pub type Cost<'a> = &'a (dyn Fn(&Plan) -> u64 + Sync);
@@ -73,8 +79,23 @@ pub struct Settings {
     pub threshold: Option<f64>,
     /// See [`Card::fill_ins`].
     pub fill_ins: Vec<Option<f32>>,
-    /// Fixes the width of the inputs and of every activation.
+    /// Fixes the width of the inputs and of every activation, as far as more bits help.
     pub bits: Option<u32>,
+    /// Keeps a model that misses its tolerance. Fixed bits imply it.
+    pub accept_error: bool,
+    /// The values to accept: one range for all, or one for each. If empty, the rows decide.
+    pub ranges: Vec<Range>,
+    /// Hidden values get this many times the usual room beyond those of the rows.
+    pub headroom: f64,
+}
+
+/// A model, and what became known of it.
+pub struct Tuned {
+    pub model: Model,
+    /// For each head.
+    pub fits: Vec<Fit>,
+    /// Whether more fixed bits would give a closer model.
+    pub more_bits_help: bool,
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -95,8 +116,10 @@ pub enum Error {
     Threshold,
     #[error("the width must be {} to {} bits", FIXED_BITS.start(), FIXED_BITS.end())]
     Bits,
-    #[error("a layer's sums do not fit 32 bits; try fewer bits")]
+    #[error("a layer's sums do not fit 32 bits")]
     TooWide,
+    #[error("the closest integer model misses the network's scores by {0}")]
+    Inexact(Fit),
     #[error("the counts are of no rows, or of another network")]
     Tally,
     #[error("each input needs bounds, with the lower below the upper")]
@@ -128,6 +151,9 @@ impl Settings {
             threshold: None,
             fill_ins: Vec::new(),
             bits: None,
+            accept_error: false,
+            ranges: Vec::new(),
+            headroom: 1.0,
         }
     }
 
@@ -141,6 +167,10 @@ impl Settings {
         }
         if !self.threshold.is_none_or(|threshold| threshold > 0.0 && threshold < 1.0) {
             return Err(Error::Threshold);
+        }
+        if ![0, 1, data].contains(&self.ranges.len()) || !self.ranges.iter().all(|it| it.is_valid())
+        {
+            return Err(Error::Bounds);
         }
         if self.bits.is_none_or(|bits| FIXED_BITS.contains(&bits)) {
             Ok(())
@@ -157,30 +187,50 @@ pub fn from_rows(
     rows: &Rows,
     cost: Cost,
 ) -> Result<Model, Error> {
+    tune(network, settings, rows, cost).map(|tuned| tuned.model)
+}
+
+/// [`from_rows`], with how close the model comes.
+pub fn tune(
+    network: &Network,
+    settings: &Settings,
+    rows: &Rows,
+    cost: Cost,
+) -> Result<Tuned, Error> {
     let mut blueprint = Blueprint::new(network, settings)?;
     if rows.len() < MIN_ROWS {
         return Err(Error::TooFewRows(rows.len()));
     }
     check_rows(rows, &settings.schema)?;
-    let graph = &blueprint.graph;
-    let mut seen = vec![NOTHING; graph.tensors[0].channels];
-    for row in rows.iter() {
-        for (&value, &channel) in row.iter().zip(&graph.tensors[0].channel) {
-            profile::include(&mut seen[channel], value.into());
+    let start = vec![search::START; blueprint.graph.tensors.len()];
+    let is_cheap = cost(&blueprint.graph.plan(&blueprint.goals, &start)) as f64 <= menu::CHEAP;
+    let room = match settings.bits {
+        Some(bits) if bits < survey::GUARDED_BITS => Room::Narrow(bits),
+        None if is_cheap => Room::Times(CHEAP_HEADROOM * settings.headroom),
+        _ => Room::Times(settings.headroom),
+    };
+    let roomy = blueprint.tune(settings, rows, room, cost)?;
+    let (Some(miss), None) = (roomy.miss(), settings.bits) else { return Ok(roomy) };
+
+    // Right answers for typical rows come before answers for unusual ones.
+    let usual = is_cheap.then_some(Room::Times(settings.headroom));
+    let mut closest = miss;
+    for room in usual.into_iter().chain([Room::Tight]) {
+        let tighter = blueprint.tune(settings, rows, room, cost)?;
+        match tighter.miss() {
+            Some(miss) if miss.error < closest.error => closest = miss,
+            Some(_) => {}
+            None => return Ok(tighter),
         }
     }
-    let all_bytes = rows.values().iter().all(|&value| inputs::is_byte(value));
-    blueprint.ranges = inputs::ranges(&settings.schema, &seen, all_bytes, settings.bits);
+    if settings.accept_error { Ok(roomy) } else { Err(Error::Inexact(closest)) }
+}
 
-    let sample = sample(rows, graph.work());
-    let survey = Survey::of(graph, &sample)?;
-    let profile = Profile::of(graph, &blueprint.goals, &blueprint.ranges, &survey, &sample);
-    blueprint.spreads = profile.spreads(graph, &survey);
-    blueprint.means = survey.means.clone();
-    let (survey, profile, fixed_bits) = (&survey, &profile, settings.bits);
-    let search = search::Search { blueprint, survey, profile, rows: &sample, fixed_bits, cost };
-    let (blueprint, realised) = search.run()?;
-    blueprint.model(realised, settings)
+impl Tuned {
+    /// The first head that misses its tolerance.
+    pub fn miss(&self) -> Option<Fit> {
+        self.fits.iter().copied().find(|fit| !fit.is_within_tolerance())
+    }
 }
 
 fn check_rows(rows: &Rows, schema: &Schema) -> Result<(), Error> {
@@ -196,33 +246,51 @@ fn check_rows(rows: &Rows, schema: &Schema) -> Result<(), Error> {
     }
 }
 
-/// Rows from all over the file, which may be sorted by class.
-fn sample(rows: &Rows, work_per_row: usize) -> Vec<&[f32]> {
-    let count = (SAMPLE_WORK / work_per_row).clamp(*SAMPLE_ROWS.start(), *SAMPLE_ROWS.end());
-    let chosen =
-        rand::seq::index::sample(&mut StdRng::seed_from_u64(0), rows.len(), count.min(rows.len()));
-    chosen.into_iter().map(|row| &rows.values()[row * rows.width()..][..rows.width()]).collect()
-}
-
 impl Blueprint {
     /// Knows nothing yet of any value, nor the inputs' ranges.
     fn new(network: &Network, settings: &Settings) -> Result<Self, Error> {
         settings.check(network)?;
         let (mut graph, forms) = lower::lower(network);
         let goals = heads::finish(&mut graph, forms, network, settings)?;
-        let narrowest = widths::Widths { bits: *FIXED_BITS.start(), precision: 1, headroom: 0 };
+        let narrowest = widths::Widths { bits: *FIXED_BITS.start(), precision: 1, ..search::START };
         graph.plan(&goals, &vec![narrowest; graph.tensors.len()]).validate()?;
-        let unknown =
-            |tensor: &graph::Tensor| vec![Spread::over(graph::UNLIMITED); tensor.channels];
-        let spreads = graph.tensors.iter().map(unknown).collect();
+        let covers = graph.tensors.iter().map(|it| vec![graph::UNLIMITED; it.channels]).collect();
         Ok(Self {
             graph,
             goals,
             ranges: Vec::new(),
-            spreads,
+            covers,
+            is_guarded: settings.bits.is_none_or(|bits| bits >= survey::GUARDED_BITS),
             means: Vec::new(),
             roundings: Vec::new(),
         })
+    }
+
+    fn tune(
+        &mut self,
+        settings: &Settings,
+        rows: &Rows,
+        room: Room,
+        cost: Cost,
+    ) -> Result<Tuned, Error> {
+        let margin =
+            if room == Room::Tight { inputs::NARROW_MARGIN } else { inputs::margin(settings.bits) };
+        self.ranges = match &settings.ranges[..] {
+            [] => inputs::ranges(&settings.schema, &self.graph, rows, margin),
+            given => inputs::given(&self.graph, given),
+        };
+        let sample = sample::draw(rows, &self.ranges, self.graph.work())?;
+        let survey = Survey::of(&self.graph, &sample)?;
+        (self.covers, self.means) = (survey.covers(&self.graph, room), survey.means.clone());
+        let yardstick = Yardstick::new(&self.graph, &self.goals, &survey, &sample);
+        let profile = Profile::of(self, &yardstick, &sample);
+        let search = Search::new(self, &profile, &sample, cost)?;
+        let (realised, more_bits_help) = match settings.bits {
+            Some(bits) => search.finest(bits)?,
+            None => (search.cheapest(&yardstick)?, false),
+        };
+        let fits = yardstick.fits(&self.goals, &realised);
+        Ok(Tuned { model: self.model(realised, settings)?, fits, more_bits_help })
     }
 
     fn model(&self, realised: Realised, settings: &Settings) -> Result<Model, Error> {

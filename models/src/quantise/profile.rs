@@ -1,17 +1,19 @@
-//! Runs calibration rows forwards and backwards, to learn what an error anywhere does to the scores.
+//! Runs the rows backwards, to learn what an error anywhere does to the scores.
 //!
 //! Each row's gradient is that of a random signed sum of its scores, so that its square estimates
 //! the squared error of all of them (Hutchinson 1989). Costs are in units of the heads' tolerance:
 //! a model that is just good enough has errors that cost 1 in all.
 
+use std::ops;
+
 use nalgebra::DMatrixViewMut;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use rayon::prelude::*;
 
-use super::Error;
-use super::graph::{self, Graph, Operation, Span, Term, Trace, add, members};
-use super::heads::Goal;
-use super::spread::{BINS, Spread, bin, clipped};
+use super::coding::Blueprint;
+use super::graph::{self, Graph, Operation, Span, Tensor, Term, Trace, add, members};
+use super::sample::{self, Role, Row};
+use super::tolerance::Yardstick;
 use crate::card::Range;
 use crate::float::convolution;
 
@@ -21,18 +23,7 @@ const PARTS: usize = 4;
 const PATCHES: usize = 4096;
 pub const WIDEST_INPUT: usize = 16;
 
-/// The first pass.
-pub struct Survey {
-    /// For each tensor and channel, before clipping.
-    seen: Vec<Vec<Span>>,
-    unclipped_means: Vec<Vec<f32>>,
-    /// For each tensor and value.
-    pub means: Vec<Vec<f32>>,
-    /// For each row and head.
-    pub scores: Vec<Vec<Vec<f32>>>,
-}
-
-/// The second pass. Each number is a mean over the rows.
+/// Each number is a total over the tuning rows and the strays.
 pub struct Profile {
     /// For each width, the cost of encoding the input.
     pub input_errors: Vec<f32>,
@@ -40,24 +31,34 @@ pub struct Profile {
 }
 
 pub struct TensorProfile {
-    /// For each channel, the costs by [`bin`], and then how many values mattered at all.
-    bins: Vec<[f32; BINS + 3]>,
+    /// For each channel, the cost of a unit of squared error in every value that is not clipped.
+    pub sensitivity: Vec<f32>,
     pub terms: Vec<TermProfile>,
 }
 
 pub struct TermProfile {
     /// The cost of a unit of squared error in each weight, once the bias makes up for its mean.
     pub sensitivity: Vec<f32>,
-    /// For each group, some centred patches.
+    /// For each group, some centred patches, each scaled by how much its row matters.
     pub patches: Vec<Vec<f32>>,
+    /// How many of those are from real rows.
+    pub real_patches: usize,
 }
 
-fn in_parts<T: Send>(rows: &[&[f32]], part: impl Fn(usize, &[&[f32]]) -> T + Sync) -> Vec<T> {
-    let parts = rows.par_chunks(rows.len().div_ceil(PARTS)).enumerate();
-    parts.map(|(number, rows)| part(number, rows)).collect()
+/// What one row adds to the patches.
+#[derive(Clone, Copy)]
+struct Share {
+    patches: usize,
+    scale: f32,
+    is_real: bool,
 }
 
-fn zeros(graph: &Graph) -> Vec<Vec<f32>> {
+pub fn in_parts<T: Send>(rows: usize, part: impl Fn(ops::Range<usize>) -> T + Sync) -> Vec<T> {
+    let start = |number: usize| number * rows / PARTS;
+    (0..PARTS).into_par_iter().map(|number| part(start(number)..start(number + 1))).collect()
+}
+
+pub fn zeros(graph: &Graph) -> Vec<Vec<f32>> {
     graph.tensors.iter().map(|tensor| vec![0.0; tensor.values()]).collect()
 }
 
@@ -68,92 +69,36 @@ pub fn include(span: &mut Span, value: f64) {
     *span = [span[0].min(value), if value.is_nan() { f64::INFINITY } else { span[1].max(value) }];
 }
 
-impl Survey {
-    pub fn of(graph: &Graph, rows: &[&[f32]]) -> Result<Self, Error> {
-        let share = 1.0 / rows.len() as f32;
-        let part = |_, rows: &[&[f32]]| {
-            let seen = graph.tensors.iter().map(|tensor| vec![NOTHING; tensor.channels]).collect();
-            let (means, unclipped_means) = (zeros(graph), zeros(graph));
-            let mut survey = Self { seen, unclipped_means, means, scores: Vec::new() };
-            rows.iter().for_each(|row| survey.observe(graph, &graph.trace(row), share));
-            survey
-        };
-        let survey = in_parts(rows, part).into_iter().reduce(Self::merge).expect("there are rows");
-        let mut spans = survey.seen.iter().flatten().filter(|&&span| span != NOTHING);
-        if spans.any(|span| !span.iter().all(|end| end.is_finite())) {
-            return Err(Error::NotFinite);
-        }
-        Ok(survey)
-    }
-
-    fn observe(&mut self, graph: &Graph, trace: &Trace, share: f32) {
-        for (id, tensor) in graph.tensors.iter().enumerate() {
-            for (at, &channel) in tensor.channel.iter().enumerate() {
-                include(&mut self.seen[id][channel], trace.unclipped[id][at].into());
-                self.unclipped_means[id][at] += share * trace.unclipped[id][at];
-                self.means[id][at] += share * trace.values[id][at];
-            }
-        }
-        self.scores.push(graph.heads.iter().map(|&head| trace.values[head].clone()).collect());
-    }
-
-    fn merge(mut self, other: Self) -> Self {
-        for (own, other) in self.seen.iter_mut().flatten().zip(other.seen.iter().flatten()) {
-            *own = [own[0].min(other[0]), own[1].max(other[1])];
-        }
-        let own = self.means.iter_mut().chain(&mut self.unclipped_means);
-        own.zip(other.means.iter().chain(&other.unclipped_means)).for_each(|(a, b)| add(a, b));
-        self.scores.extend(other.scores);
-        self
-    }
-
-    /// For each head, the squared error of a row's scores that is just tolerated.
-    pub fn allowances(&self, graph: &Graph, goals: &[Goal]) -> Vec<f64> {
-        let allowance = |(head, goal): (usize, &Goal)| {
-            let means = &self.means[graph.heads[head]];
-            let distances = self.scores.iter().map(|row| goal.distance(&row[head], means));
-            let variance = distances.sum::<f64>() / self.scores.len() as f64;
-            goal.kind.allowance(variance, self.scores.iter().map(|row| &row[head][..]))
-        };
-        goals.iter().enumerate().map(allowance).collect()
-    }
-}
-
-impl Goal {
-    /// The squared distance between two rows' scores, in what affects the answer.
-    pub fn distance(&self, scores: &[f32], others: &[f32]) -> f64 {
-        let mut gaps: Vec<f32> = scores.iter().zip(others).map(|(a, b)| a - b).collect();
-        self.kind.centre(&mut gaps);
-        gaps.iter().map(|&gap| f64::from(gap).powi(2)).sum()
-    }
-}
-
 impl Profile {
-    pub fn of(
-        graph: &Graph,
-        goals: &[Goal],
-        ranges: &[Range],
-        survey: &Survey,
-        rows: &[&[f32]],
-    ) -> Self {
-        let allowances = survey.allowances(graph, goals);
-        let (count, patches) = (rows.len() as f64, PATCHES.div_ceil(rows.len()));
-        let part = |number: usize, rows: &[&[f32]]| {
-            let random = &mut StdRng::seed_from_u64(number as u64);
+    pub fn of(blueprint: &Blueprint, yardstick: &Yardstick, rows: &[Row]) -> Self {
+        let Blueprint { graph, goals, ranges, .. } = blueprint;
+        let patches = PATCHES.div_ceil(sample::count(rows, Role::Tuning));
+        let typical = rows.iter().position(|row| row.role == Role::Tuning).expect("there are rows");
+        let part = |places: ops::Range<usize>| {
+            let random = &mut StdRng::seed_from_u64(places.start as u64);
             let mut profile = Self::empty(graph);
-            for row in rows {
-                let mut gradients = zeros(graph);
-                for ((&head, goal), allowance) in graph.heads.iter().zip(goals).zip(&allowances) {
-                    let size = (allowance * count).sqrt().recip() as f32;
+            for number in places.filter(|&number| rows[number].role != Role::HeldOut) {
+                let Row { values, role } = &rows[number];
+                let trace = graph.trace(values);
+                if role.is_stray() && !blueprint.is_covered(&trace) {
+                    continue;
+                }
+                let (mut gradients, mut weight) = (zeros(graph), 0.0);
+                for ((&head, goal), prices) in graph.heads.iter().zip(goals).zip(&yardstick.prices)
+                {
+                    let size = prices[number].sqrt() as f32;
                     gradients[head].fill_with(|| if random.random() { size } else { -size });
                     goal.kind.centre(&mut gradients[head]);
+                    weight += prices[number] / prices[typical] / goals.len() as f64;
                 }
-                profile.go_back(graph, survey, &graph.trace(row), &mut gradients, patches, random);
-                profile.observe_input(ranges, row, &gradients[0]);
+                let share =
+                    Share { patches, scale: weight.sqrt() as f32, is_real: !role.is_stray() };
+                profile.go_back(blueprint, &trace, &mut gradients, share, random);
+                profile.observe_input(ranges, values, &gradients[0]);
             }
             profile
         };
-        in_parts(rows, part).into_iter().reduce(Self::merge).expect("there are rows")
+        in_parts(rows.len(), part).into_iter().reduce(Self::merge).expect("there are rows")
     }
 
     fn empty(graph: &Graph) -> Self {
@@ -163,9 +108,10 @@ impl Profile {
                 Vec::new();
                 if term.geometry.fan_in() > 1 { term.geometry.groups } else { 0 }
             ],
+            real_patches: 0,
         };
         let tensor = |id: usize| TensorProfile {
-            bins: vec![[0.0; BINS + 3]; if id == 0 { 0 } else { graph.tensors[id].channels }],
+            sensitivity: vec![0.0; graph.tensors[id].channels],
             terms: graph.terms(id).iter().map(term).collect(),
         };
         let tensors = (0..graph.tensors.len()).map(tensor).collect();
@@ -175,9 +121,10 @@ impl Profile {
     fn merge(mut self, other: Self) -> Self {
         add(&mut self.input_errors, &other.input_errors);
         for (own, other) in self.tensors.iter_mut().zip(other.tensors) {
-            add(own.bins.as_flattened_mut(), other.bins.as_flattened());
+            add(&mut own.sensitivity, &other.sensitivity);
             for (own, other) in own.terms.iter_mut().zip(other.terms) {
                 add(&mut own.sensitivity, &other.sensitivity);
+                own.real_patches += other.real_patches;
                 own.patches
                     .iter_mut()
                     .zip(other.patches)
@@ -200,48 +147,28 @@ impl Profile {
 
     fn go_back(
         &mut self,
-        graph: &Graph,
-        survey: &Survey,
+        Blueprint { graph, means, .. }: &Blueprint,
         trace: &Trace,
         gradients: &mut [Vec<f32>],
-        patches: usize,
+        share: Share,
         random: &mut StdRng,
     ) {
         for (id, tensor) in graph.tensors.iter().enumerate().skip(1).rev() {
             let (mut gradient, own) = (std::mem::take(&mut gradients[id]), &mut self.tensors[id]);
             for (at, (&channel, gradient)) in tensor.channel.iter().zip(&mut gradient).enumerate() {
-                let span = clipped(survey.seen[id][channel], tensor.limits(channel));
-                own.bins[channel][bin(span, trace.values[id][at].into())] += gradient.powi(2);
-                own.bins[channel][BINS + 2] += f32::from(*gradient != 0.0);
                 *gradient *= f32::from(trace.values[id][at] == trace.unclipped[id][at]);
+                own.sensitivity[channel] += gradient.powi(2);
+            }
+            if !share.is_real && tensor.channels < tensor.values() {
+                add(&mut own.sensitivity, &of_background(tensor, &trace.values[id], &gradient));
             }
             for (term, profile) in graph.terms(id).iter().zip(&mut own.terms) {
-                let pairs = trace.values[term.source].iter().zip(&survey.means[term.source]);
+                let pairs = trace.values[term.source].iter().zip(&means[term.source]);
                 let centred: Vec<f32> = pairs.map(|(value, mean)| value - mean).collect();
-                profile.observe(term, &term.inputs(&centred), &gradient, patches, random);
+                profile.observe(term, &term.inputs(&centred), &gradient, share, random);
             }
             pass_back(&tensor.operation, &gradient, trace, gradients);
         }
-    }
-
-    /// For each tensor but the input, each channel's spread.
-    pub fn spreads(&self, graph: &Graph, survey: &Survey) -> Vec<Vec<Spread>> {
-        let of_tensor = |(id, tensor): (usize, &graph::Tensor)| {
-            let mut totals = vec![(0.0, 0.0); tensor.channels];
-            for (&channel, &mean) in tensor.channel.iter().zip(&survey.unclipped_means[id]) {
-                totals[channel] = (totals[channel].0 + f64::from(mean), totals[channel].1 + 1.0);
-            }
-            let spread = |(channel, [bins @ .., mattered]): (usize, &[f32; BINS + 3])| {
-                let typical = f64::from(bins.iter().sum::<f32>() / mattered.max(1.0));
-                let (seen, (total, count)) = (survey.seen[id][channel], totals[channel]);
-                if seen == NOTHING {
-                    return Spread::over([0.0; 2]);
-                }
-                Spread::weighted(seen, total / count, tensor.limits(channel), bins, typical)
-            };
-            self.tensors[id].bins.iter().enumerate().map(spread).collect()
-        };
-        graph.tensors.iter().enumerate().map(of_tensor).collect()
     }
 }
 
@@ -251,12 +178,14 @@ impl TermProfile {
         term: &Term,
         inputs: &[f32],
         gradient: &[f32],
-        patches: usize,
+        share: Share,
         random: &mut StdRng,
     ) {
         let geometry = &term.geometry;
         let (members, fan_in) = (geometry.outputs_per_group, geometry.fan_in());
         let positions = graph::positions(geometry);
+        let patches = share.patches.min(positions);
+        self.real_patches += if share.is_real { patches } else { 0 };
         let (mut slopes, mut buffer) = (vec![0.0; members * fan_in], Vec::new());
         for (group, sensitivity) in self.sensitivity.chunks_exact_mut(members * fan_in).enumerate()
         {
@@ -271,13 +200,31 @@ impl TermProfile {
             );
             sensitivity.iter_mut().zip(&slopes).for_each(|(total, slope)| *total += slope * slope);
             if let Some(kept) = self.patches.get_mut(group) {
-                for position in rand::seq::index::sample(random, positions, patches.min(positions))
-                {
-                    kept.extend(&all[position * fan_in..][..fan_in]);
+                for position in rand::seq::index::sample(random, positions, patches) {
+                    kept.extend(all[position * fan_in..][..fan_in].iter().map(|x| x * share.scale));
                 }
             }
         }
     }
+}
+
+/// For each channel, what it costs besides that equal values are rounded alike. A typical row's
+/// background is made up for by the biases, but not a stray's.
+fn of_background(tensor: &Tensor, values: &[f32], gradient: &[f32]) -> Vec<f32> {
+    // The majority vote of Boyer and Moore (1991).
+    let mut commonest = vec![(0.0, 0); tensor.channels];
+    for (&value, &channel) in values.iter().zip(&tensor.channel) {
+        let (leader, lead) = commonest[channel];
+        commonest[channel] =
+            if lead == 0 || leader == value { (value, lead + 1) } else { (leader, lead - 1) };
+    }
+    let mut totals = vec![[0.0; 2]; tensor.channels];
+    for ((&value, &channel), &slope) in values.iter().zip(&tensor.channel).zip(gradient) {
+        if value == commonest[channel].0 {
+            add(&mut totals[channel], &[slope, slope * slope]);
+        }
+    }
+    totals.into_iter().map(|[sum, squares]| (sum * sum - squares).max(0.0)).collect()
 }
 
 /// Adds the gradient of an operation's result to those of its sources.

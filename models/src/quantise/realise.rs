@@ -7,10 +7,11 @@ use super::coding::{Blueprint, Coding, HeadScale, entries, length, stretched};
 use super::graph::{Operation, Sum, Term};
 use super::heads::Kind;
 use super::rounding::round;
-use super::widths::Widths;
+use super::sample::{Role, Row};
+use super::widths::{SCORE_BITS, Widths};
 use crate::card::{Range, Readout, Scale};
 use crate::integer::{
-    Finish, Linear, MAX_BITS, Parameters, Plan, Shape, Stage, TensorId, apply, extreme_sums,
+    Finish, Guard, Linear, MAX_BITS, Parameters, Plan, Shape, Stage, TensorId, Trace, extreme_sums,
     largest_code, needed_accumulator_bits, signed_bits, sums,
 };
 
@@ -22,39 +23,51 @@ pub struct Realised {
     pub parameters: Vec<Parameters>,
     /// For each head.
     pub scales: Vec<HeadScale>,
-    /// For each head and calibration row, what its sums stand for.
+    /// For each head and row, what its sums stand for.
     pub scores: Vec<Vec<Vec<f32>>>,
+    /// For each row.
+    pub out_of_range: Vec<bool>,
 }
 
 /// The tensors so far.
 struct Earlier {
     codings: Vec<Coding>,
     shapes: Vec<Shape>,
-    /// For each calibration row, the codes of the tensors that are still to be read.
-    rows: Vec<Vec<Vec<u32>>>,
+    /// For each row, the codes of the tensors that are still to be read.
+    rows: Vec<(Role, Trace)>,
 }
 
 impl Earlier {
     /// The mean code of each value of a tensor, if there are rows.
     fn mean_codes(&self, id: TensorId) -> Option<Vec<f32>> {
-        let mut totals = vec![0_u64; self.rows.first()?[id].len()];
-        for row in &self.rows {
-            totals.iter_mut().zip(&row[id]).for_each(|(total, &code)| *total += u64::from(code));
+        let rows = self.rows.iter().filter(|row| row.0 == Role::Tuning).map(|it| &it.1.tensors[id]);
+        let (mut totals, count) = (vec![0_u64; rows.clone().next()?.len()], rows.clone().count());
+        for row in rows {
+            totals.iter_mut().zip(row).for_each(|(total, &code)| *total += u64::from(code));
         }
-        Some(totals.into_iter().map(|total| total as f32 / self.rows.len() as f32).collect())
+        Some(totals.into_iter().map(|total| (total as f64 / count as f64) as f32).collect())
     }
 
     fn scores(&self, linear: &Linear, parameters: &Parameters, units: Units) -> Vec<Vec<f32>> {
-        let score = |sum: i32| (units.low + units.unit * f64::from(sum)) as f32;
-        let of_row = |row: &Vec<_>| sums(linear, parameters, row).into_iter().map(score).collect();
+        // The bits that raw scores have no room for are an error like any other.
+        let (dropped, half) = match linear.finish {
+            Finish::Clamp { shift, bits: SCORE_BITS } => (shift, half_code(linear.finish)),
+            _ => (0, 0.0),
+        };
+        let score = |sum: i32| {
+            (units.low + units.unit * (f64::from(sum >> dropped << dropped) + half)) as f32
+        };
+        let of_row = |(_, row): &(Role, Trace)| {
+            sums(linear, parameters, &row.tensors).into_iter().map(score).collect()
+        };
         self.rows.par_iter().map(of_row).collect()
     }
 
     /// Runs `stage` on the rows, and forgets the tensors that are `done` with.
     fn push(&mut self, stage: &Stage, parameters: &Parameters, coding: Coding, done: &[TensorId]) {
-        self.rows.par_iter_mut().for_each(|row| {
-            row.push(apply(stage, parameters, &self.shapes, row));
-            done.iter().for_each(|&tensor| row[tensor] = Vec::new());
+        self.rows.par_iter_mut().for_each(|(_, row)| {
+            row.apply(stage, parameters, &self.shapes);
+            done.iter().for_each(|&tensor| row.tensors[tensor] = Vec::new());
         });
         self.codings.push(coding);
         self.shapes.push(stage.shape(&self.shapes));
@@ -106,15 +119,20 @@ impl Blueprint {
         &self,
         input_bits: u32,
         widths: impl Fn(TensorId, &[Coding]) -> Widths,
-        rows: &[&[f32]],
+        rows: &[Row],
     ) -> Result<Realised, Error> {
         let input = Shape { values: self.graph.tensors[0].values(), bits: input_bits };
         let plan = Plan { input, stages: Vec::new(), revealed: self.graph.heads.clone() };
-        let mut result =
-            Realised { plan, parameters: Vec::new(), scales: Vec::new(), scores: Vec::new() };
-        let encode = |row: &&[f32]| {
-            let pairs = row.iter().zip(self.ranges.iter().cycle());
-            vec![pairs.map(|(&value, range)| range.code(value, input_bits)).collect()]
+        let mut result = Realised {
+            plan,
+            parameters: Vec::new(),
+            scales: Vec::new(),
+            scores: Vec::new(),
+            out_of_range: Vec::new(),
+        };
+        let encode = |row: &Row| {
+            let pairs = row.values.iter().zip(self.ranges.iter().cycle());
+            (row.role, Trace::new(pairs.map(|(&it, range)| range.code(it, input_bits)).collect()))
         };
         let mut earlier = Earlier {
             codings: vec![self.input_coding(input_bits)],
@@ -122,7 +140,8 @@ impl Blueprint {
             rows: rows.iter().map(encode).collect(),
         };
         for id in 1..self.graph.tensors.len() {
-            let mut widths = widths(id, &earlier.codings);
+            let mut widths =
+                self.with_needed_headroom(id, widths(id, &earlier.codings), &earlier.codings);
             let (stage, (parameters, coding, scale)) = loop {
                 let mut stage = self.graph.stage(id, &self.goals, widths, &earlier.shapes);
                 let filled = self.fill(id, &mut stage, &earlier);
@@ -142,6 +161,7 @@ impl Blueprint {
             result.plan.stages.push(stage);
             result.parameters.push(parameters);
         }
+        result.out_of_range = earlier.rows.iter().map(|row| row.1.is_out_of_range).collect();
         Ok(result)
     }
 
@@ -165,7 +185,10 @@ impl Blueprint {
         }
         let mut coding = self.coding(id, stage, bits, &earlier.codings);
         match (&tensor.operation, stage) {
-            (_, Stage::Linear(linear)) => parameters = self.fit(id, linear, &mut coding, earlier),
+            (_, Stage::Linear(linear)) => {
+                parameters = self.fit(id, linear, &mut coding, earlier);
+                set_guards(linear, &mut parameters, &self.guards(id, &coding, &earlier.codings));
+            }
             (Operation::Lookup { source, curve, tables }, _) => {
                 let index = &earlier.codings[*source];
                 for (&table, &channel) in tables.iter().zip(&tensor.channel) {
@@ -300,6 +323,15 @@ impl Blueprint {
             (mean, ((f64::from(mean) - low) / coding.step(channel)) as f32)
         };
         self.graph.tensors[id].channel.iter().map(mean).unzip()
+    }
+}
+
+fn set_guards(linear: &mut Linear, parameters: &mut Parameters, guards: &[Guard]) {
+    let (below, above) = (guards.iter().any(|it| it.below), guards.iter().any(|it| it.above));
+    linear.guard = Guard { below, above };
+    if linear.guard != Guard::NONE {
+        let channels = guards.iter().cycle().take(linear.channels());
+        parameters.guards = channels.map(|guard| guard.bits()).collect();
     }
 }
 

@@ -22,8 +22,9 @@ pub struct Rounding {
 }
 
 impl Rounding {
-    /// `patches` are centred; `steps` is roughly what a code of each input is worth, or 0.
-    pub fn learn(patches: &[f32], steps: &[f64]) -> Self {
+    /// `patches` are centred, and `real` of them are not made up. `steps` is roughly what a code of
+    /// each input is worth, or 0.
+    pub fn learn(patches: &[f32], real: usize, steps: &[f64]) -> Self {
         let (fan_in, count) = (steps.len(), patches.len() / steps.len());
         let size = fan_in.div_ceil(fan_in.div_ceil(MAX_BLOCK));
         let block = |(block, steps): (usize, &[f64])| {
@@ -36,7 +37,7 @@ impl Rounding {
                 f64::from(products[(a, b)]) / (worth(a) * worth(b))
             });
             let before = covariance.trace();
-            let damping = DAMPING.0 + DAMPING.1 * inputs as f64 / count as f64;
+            let damping = DAMPING.0 + DAMPING.1 * inputs as f64 / real as f64;
             covariance
                 .set_diagonal(&covariance.diagonal().add_scalar(damping * before / inputs as f64));
             let Some(factor) = covariance.cholesky().map(|it| it.unpack()) else {

@@ -6,7 +6,6 @@ use tacita_data::Rows;
 
 use super::coding::{Blueprint, Coding, length, with_headroom};
 use super::graph::{Graph, Operation, Span, UNLIMITED};
-use super::spread::Spread;
 use super::widths::Widths;
 use super::{Error, Settings, check_rows, inputs, lower};
 use crate::Model;
@@ -106,12 +105,16 @@ pub fn from_tally(network: &Network, settings: &Settings, sum: &[u64]) -> Result
     let inputs: Option<Vec<Span>> = assignment[0].iter().map(|&it| seen(it)).collect();
     let mut blueprint = Blueprint::new(network, settings)?;
     let all_bytes = sum[sum.len() - 1] == 0;
-    blueprint.ranges =
-        inputs::ranges(&settings.schema, &inputs.ok_or(Error::Tally)?, all_bytes, settings.bits);
-    for (spreads, histograms) in blueprint.spreads.iter_mut().zip(&assignment) {
+    let inputs = inputs.ok_or(Error::Tally)?;
+    let is_image = matches!(&settings.schema, tacita_data::Schema::Array(shape) if shape.len() > 1);
+    blueprint.ranges = match all_bytes && is_image {
+        true => vec![Range::BYTE],
+        false => inputs.iter().map(|it| Range::around(it[0], it[1], 4.0)).collect(),
+    };
+    for (spreads, histograms) in blueprint.covers.iter_mut().zip(&assignment) {
         for (spread, &histogram) in spreads.iter_mut().zip(histograms) {
             let widened = |span: Span| [span[0] - length(span) / 4.0, span[1] + length(span) / 4.0];
-            *spread = Spread::over(seen(histogram).map_or(UNLIMITED, widened));
+            *spread = seen(histogram).map_or(UNLIMITED, widened);
         }
     }
     generous(&blueprint, settings, TALLIED_BITS)
@@ -129,11 +132,7 @@ pub fn from_bounds(
     {
         return Err(Error::Bounds);
     }
-    let hull = |a: Range, b: Range| Range { low: a.low.min(b.low), high: a.high.max(b.high) };
-    let shared =
-        blueprint.graph.tensors[0].channels == 1 || ranges.iter().all(|&it| it == ranges[0]);
-    blueprint.ranges =
-        if shared { vec![ranges.iter().copied().fold(ranges[0], hull)] } else { ranges.to_vec() };
+    blueprint.ranges = inputs::given(&blueprint.graph, ranges);
     generous(&blueprint, settings, BOUNDED_BITS)
 }
 
@@ -144,7 +143,7 @@ fn generous(blueprint: &Blueprint, settings: &Settings, bits: u32) -> Result<Mod
         let bits = settings.bits.unwrap_or(bits).min(most);
         let fan_in: usize = graph.terms(id).iter().map(|term| term.geometry.fan_in()).sum();
         if fan_in == 0 || graph.heads.contains(&id) {
-            return Widths { bits, precision: PRECISION + 4, headroom: 0 };
+            return Widths { bits, precision: PRECISION + 4, headroom: 0, squeeze: 32 };
         }
         // The least headroom that coarsens no channel much.
         let reach = blueprint.reach(id, earlier);
@@ -157,7 +156,7 @@ fn generous(blueprint: &Blueprint, settings: &Settings, bits: u32) -> Result<Mod
         let headroom = (0..MOST_HEADROOM).find(suffices).unwrap_or(MOST_HEADROOM);
         // The nearer the span is to the worst case, the smaller each weight's share of it.
         let precision = PRECISION.max((fan_in.ilog2() + 8).saturating_sub(headroom));
-        Widths { bits, precision, headroom }
+        Widths { bits, precision, headroom, squeeze: 32 }
     };
     let own_bits = if blueprint.ranges == [Range::BYTE] { u8::BITS } else { INPUT_BITS };
     let realised = blueprint.realise(settings.bits.unwrap_or(own_bits), widths, &[])?;

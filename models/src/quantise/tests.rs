@@ -1,5 +1,7 @@
 //! Random graphs of every operation, against the float evaluator.
 
+mod robustness;
+
 use rand::{RngExt, SeedableRng, rngs::StdRng, seq::SliceRandom};
 
 use super::*;
@@ -183,7 +185,7 @@ fn lowering_keeps_the_function_of_any_graph() {
 
 #[test]
 fn any_graph_keeps_its_scores_from_rows_counts_or_bounds() {
-    let mut saturated = 0;
+    let mut unanswered = 0;
     for seed in 0..100 {
         let mut builder = any_graph(seed);
         let (settings, rows) = (builder.settings(Reveal::Scores), builder.rows(100));
@@ -199,12 +201,14 @@ fn any_graph_keeps_its_scores_from_rows_counts_or_bounds() {
             let answers = model.predict(&rows, 0).unwrap();
             let seen = agreements(&builder.network, model.card(), &rows, &answers)[0];
             assert!(seen.largest_error.unwrap() < allowed, "seed {seed}, way {way}: {seen:?}");
-            saturated +=
-                usize::from(builder.agreements(&model)[0].largest_error.unwrap() > allowed);
+            let new_rows = builder.rows(200);
+            let errors = robustness::errors(&builder.network, &model, &new_rows);
+            assert!(errors.iter().flatten().all(|&it| it < allowed), "seed {seed}, way {way}");
+            unanswered += errors.iter().filter(|error| error.is_none()).count();
         }
     }
     // A new row may switch on what no calibration row did.
-    assert!(saturated <= 6, "{saturated} of 300 models miss a new row");
+    assert!(unanswered <= 20, "{unanswered} new rows got no answer");
 }
 
 #[test]
@@ -277,7 +281,10 @@ fn every_kind_of_head_agrees_with_the_network() {
             assert!(equal_labels.unwrap() >= 198, "{outputs} {link:?} {reveal:?} {threshold:?}");
             match reveal {
                 Reveal::Label => {
-                    assert_eq!((largest_error, model.card().plan.outputs()), (None, 1))
+                    assert_eq!(
+                        (largest_error, model.card().plan.output_shapes()[0].values),
+                        (None, 1)
+                    )
                 }
                 Reveal::Scores => assert!(largest_error.unwrap() < 0.01, "{outputs} {link:?}"),
             }
@@ -318,7 +325,7 @@ fn a_softmax_hides_what_its_probabilities_do_not_depend_on() {
             &card.encode(&rows, 0).unwrap(),
         );
         assert_eq!(gaps[1..], [0, (1 << scale.bits) - 1]);
-        assert_eq!(card.cells(&card.decode(&gaps).unwrap())[3], "0");
+        assert_eq!(card.cells(&card.decode(&gaps).unwrap().unwrap())[3], "0");
         f64::from(gaps[0]) * scale.step
     });
     assert!(answers.iter().all(|gap| (gap - 1.0).abs() < 0.01), "{answers:?}");

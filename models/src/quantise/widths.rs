@@ -2,10 +2,12 @@
 
 use super::graph::{Graph, Operation};
 use super::heads::{Goal, Kind};
-use crate::integer::{self, Finish, Linear, MAX_BITS, Plan, Shape, Stage, TensorId, index_bits};
+use crate::integer::{
+    self, Finish, Guard, Linear, MAX_BITS, Plan, Shape, Stage, TensorId, index_bits,
+};
 
 /// Raw scores keep this many bits of all that any input could make them.
-const SCORE_BITS: u32 = 20;
+pub const SCORE_BITS: u32 = 22;
 
 /// What can be chosen for one tensor. A sum's accumulator has `precision + headroom + 1` bits more
 /// than its inputs, so each of the three has its own effect, and its own price.
@@ -16,6 +18,8 @@ pub struct Widths {
     pub precision: u32,
     /// The largest possible sum is at most `2^headroom` times the one at the last code.
     pub headroom: u32,
+    /// The most bits by which that may fall short of what the channels need, which coarsens them.
+    pub squeeze: u32,
 }
 
 impl Widths {
@@ -24,6 +28,12 @@ impl Widths {
         let room = (MAX_BITS - 1 - self.bits).saturating_sub(self.headroom);
         let shift = (self.precision + input_bits).saturating_sub(self.bits).min(room);
         (shift, (self.bits + shift + self.headroom + 1).clamp(input_bits, MAX_BITS))
+    }
+
+    /// Without the precision that the accumulator has no room for.
+    pub fn as_fitted(self, input_bits: u32) -> Self {
+        let fitted = (self.accumulator(input_bits).0 + self.bits).saturating_sub(input_bits);
+        Self { precision: self.precision.min(fitted).max(1), ..self }
     }
 
     /// The accumulator of a head, which has neither bits nor headroom of its own.
@@ -56,7 +66,8 @@ impl Graph {
         self.terms(tensor).iter().map(|term| shapes[term.source].bits).fold(1, u32::max)
     }
 
-    /// The stage of `tensor`, with the accumulator that it aims for and weights as wide as can fit.
+    /// The stage of `tensor`, with the accumulator that it aims for, weights as wide as can fit,
+    /// and a ReLU's guard.
     pub fn stage(
         &self,
         tensor: TensorId,
@@ -81,7 +92,8 @@ impl Graph {
                     geometry: term.geometry,
                     weight_bits: (accumulator_bits - shapes[term.source].bits).max(1),
                 });
-                Stage::Linear(Linear { terms: terms.collect(), accumulator_bits, finish })
+                let guard = Guard { below: false, above: !self.heads.contains(&tensor) };
+                Stage::Linear(Linear { terms: terms.collect(), accumulator_bits, finish, guard })
             }
             Operation::Lookup { source, tables, .. } => {
                 Stage::Lookup { source: *source, tables: tables.len(), bits: widths.bits }

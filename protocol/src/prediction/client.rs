@@ -149,11 +149,8 @@ impl Circuit {
         let Outcome { colours: mut numbers, seals } =
             query.run(&mut evaluator, inputs, None, input)?;
 
-        let shapes = plan.shapes();
-        let widths = plan
-            .revealed
-            .iter()
-            .flat_map(|&tensor| std::iter::repeat_n(shapes[tensor].bits, shapes[tensor].values));
+        let shapes = plan.output_shapes();
+        let widths = shapes.iter().flat_map(|shape| std::iter::repeat_n(shape.bits, shape.values));
         let mut opened = vec![Choice::from(1); query.rows];
         for (row, numbers) in numbers.chunks_mut(plan.outputs()).enumerate() {
             if let Some(seals) = &seals {

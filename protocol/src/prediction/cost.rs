@@ -7,7 +7,7 @@ use tacita_circuits::counting::Counter;
 use tacita_circuits::gadgets::add_secret;
 use tacita_circuits::multipliers::Multipliers;
 use tacita_circuits::network::{self, Layer, Summation};
-use tacita_circuits::{Interrupted, Word};
+use tacita_circuits::{Alarm, Interrupted, Word};
 use tacita_models::integer::{Plan, Stage};
 
 use super::Engine;
@@ -94,30 +94,43 @@ pub fn cost_by_part(plan: &Plan, engine: Engine, rows: usize) -> Vec<Cost> {
     let (lanes, bits) = (rows * plan.input.values, plan.input.bits as usize);
     let (uses_shares, opening) =
         (engine.uses_shares(plan), garbling::circuit_bytes(&Counter::default()));
+    let of_gates = |gates: &Counter| Cost {
+        and_gates: gates.ands,
+        half_gates: gates.secret_ands,
+        lookups: gates.lookups.values().sum(),
+        garbling_bytes: garbling::circuit_bytes(gates) - opening,
+        ..Cost::default()
+    };
     let mut input = Cost { garbling_bytes: opening, ..Cost::default() };
     input.add_input(lanes * bits);
 
     let (mut parts, mut tensors) = (vec![input], vec![Word::zeros(bits, lanes)]);
     let mut shares = Shares { cost: Cost::default(), is_checked: vec![false; plan.stages.len()] };
+    let mut alarm = Alarm::SILENT;
     for stage in plan.stages.iter().enumerate() {
         let mut gates = Counter::default();
         let result = if uses_shares {
-            network::run_stage(&mut gates, &mut shares, stage, None, &tensors, rows)
+            network::run_stage(&mut gates, &mut shares, stage, None, &tensors, rows, &mut alarm)
         } else {
-            network::run_stage(&mut gates, &mut Multipliers, stage, None, &tensors, rows)
+            network::run_stage(
+                &mut gates,
+                &mut Multipliers,
+                stage,
+                None,
+                &tensors,
+                rows,
+                &mut alarm,
+            )
         };
         tensors.push(result.expect("nothing interrupts counting"));
-        parts.push(Cost {
-            and_gates: gates.ands,
-            half_gates: gates.secret_ands,
-            lookups: gates.lookups.values().sum(),
-            garbling_bytes: garbling::circuit_bytes(&gates) - opening,
-            ..std::mem::take(&mut shares.cost)
-        });
+        parts.push(of_gates(&gates) + std::mem::take(&mut shares.cost));
     }
 
-    let outputs: usize = plan.revealed.iter().map(|&tensor| tensors[tensor].lanes()).sum();
-    let mut output = Cost { garbling_bytes: 4 * outputs as u64, ..Cost::default() };
+    let mut gates = Counter::default();
+    let revealed = plan.revealed.iter().map(|&tensor| tensors[tensor].clone());
+    alarm.withhold(&mut gates, revealed).expect("nothing interrupts counting");
+    let mut output = of_gates(&gates);
+    output.garbling_bytes += 4 * (rows * plan.outputs()) as u64;
     if uses_shares {
         output.add_input(rows * seal::LANES * seal::BITS);
         output.check_bytes = (rows * seal::TAG_BYTES) as u64;

@@ -168,8 +168,9 @@ fn a_threshold_means_the_same_in_a_partial_vote() {
 
             let (front, shards) = with(Verdict::Votes, Readout::Votes { rams: rams as u32 });
             let votes = ask(&front, &shards, &SOME_DOWN, &codes).numbers;
-            let label =
-                |votes| front.card().decode_partial(votes, present as u32).unwrap()[0].label();
+            let label = |votes| {
+                front.card().decode_partial(votes, present as u32).unwrap().unwrap()[0].label()
+            };
             assert!(votes.chunks(2).map(label).eq(expected.iter().map(|&it| Some(it as usize))));
         }
     }

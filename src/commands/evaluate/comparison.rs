@@ -1,8 +1,8 @@
 //! Row by row: where models are wrong, and where they disagree.
 
-use tacita_data::{Batch, inert, names};
+use tacita_data::{inert, names};
 
-use super::{Args, Candidate};
+use super::{Args, Candidate, Labelled};
 use crate::error::{Error, Result};
 use crate::output::Destination;
 
@@ -46,19 +46,21 @@ impl Comparison {
     }
 
     /// Takes each candidate's reading of the same rows, with its labels for them.
-    pub fn add(&mut self, candidates: &[Candidate], batches: &[(Batch, Vec<usize>)]) -> Result {
+    pub fn add(&mut self, candidates: &[Candidate], batches: &[Labelled]) -> Result {
         let first = &batches[0].0;
         if batches.iter().any(|(batch, _)| batch.names != first.names) {
             return Err(Error::input("the models find different rows in the data"));
         }
         for row in 0..first.len() {
-            if batches.iter().all(|(batch, found)| found[row] == batch.labels[row] as usize) {
+            if batches.iter().all(|(batch, found)| found[row] == Some(batch.labels[row] as usize)) {
                 continue;
             }
             let name = first.names[row].to_string();
             let truth = &*candidates[0].classes()[first.labels[row] as usize];
-            let labels =
-                candidates.iter().zip(batches).map(|(one, (_, found))| &*one.classes()[found[row]]);
+            let labels = candidates
+                .iter()
+                .zip(batches)
+                .map(|(one, (_, found))| found[row].map_or("", |it| &*one.classes()[it]));
             let id = first.ids.get(row).map(String::as_str);
             self.write([&*name].into_iter().chain(id).chain([truth]).chain(labels.clone()))?;
             if self.count_disagreements(batches, row) {
@@ -73,12 +75,13 @@ impl Comparison {
     }
 
     /// Says whether there were any.
-    fn count_disagreements(&mut self, batches: &[(Batch, Vec<usize>)], row: usize) -> bool {
+    fn count_disagreements(&mut self, batches: &[Labelled], row: usize) -> bool {
         // An array's labels are places, which models may name differently; so being right is
         // one answer, whatever it is called.
         let answer = |model: usize| {
             let (batch, found) = &batches[model];
-            (found[row] != batch.labels[row] as usize).then(|| &self.classes[model][found[row]])
+            (found[row] != Some(batch.labels[row] as usize))
+                .then(|| found[row].map(|it| &self.classes[model][it]))
         };
         for (model, counts) in self.disagreements.iter_mut().enumerate() {
             for (other, count) in counts.iter_mut().enumerate() {

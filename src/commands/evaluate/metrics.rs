@@ -12,6 +12,8 @@ const DROPPED_BITS: u32 = 40;
 #[derive(Serialize)]
 pub(super) struct Metrics {
     pub rows: u64,
+    /// These count as wrong in the accuracy, and in nothing else.
+    pub out_of_range: u64,
     pub accuracy: f64,
     /// A row for each true class, a column for each predicted one.
     pub confusion: Vec<Vec<u64>>,
@@ -40,8 +42,9 @@ impl Tally {
         self.rows
     }
 
-    pub fn add(&mut self, truth: usize, appraisal: &Appraisal) {
+    pub fn add(&mut self, truth: usize, appraisal: Option<&Appraisal>) {
         self.rows += 1;
+        let Some(appraisal) = appraisal else { return };
         self.confusion[truth][appraisal.label] += 1;
         for (class, leaning) in appraisal.leanings.iter().enumerate() {
             // A float's bits ascend with its magnitude.
@@ -61,6 +64,7 @@ impl Tally {
         let known = class_auroc.iter().flatten();
         Metrics {
             rows,
+            out_of_range: rows - confusion.iter().flatten().sum::<u64>(),
             accuracy: classes.clone().map(right).sum::<f64>() / rows as f64,
             precision: classes.clone().map(|class| ratio(right(class), predicted(class))).collect(),
             recall: classes.map(|class| ratio(right(class), actual(class))).collect(),
@@ -97,7 +101,7 @@ mod tests {
             [(0, -2.0), (0, -0.5), (0, 1.0), (1, 1.0), (1, -1.0), (1, 3.0), (1, 4.0)]
         {
             let leanings = vec![-lead, lead, -9.0];
-            tally.add(truth, &Appraisal { label: usize::from(lead > 0.0), leanings });
+            tally.add(truth, Some(&Appraisal { label: usize::from(lead > 0.0), leanings }));
         }
         let metrics = tally.metrics();
         assert_eq!(metrics.confusion, [[2, 1, 0], [1, 3, 0], [0, 0, 0]]);

@@ -58,6 +58,8 @@ struct Evaluation {
     disagreements: Vec<u64>,
 }
 
+type Labelled = (Batch, Vec<Option<usize>>);
+
 /// A model with its own reader, since models may take different columns or image sizes.
 struct Candidate {
     name: String,
@@ -93,17 +95,17 @@ impl Candidate {
         &self.model.card().heads[self.head].classes
     }
 
-    /// The next rows, with the label that the model gives each.
-    fn next(&mut self, rows: usize, data: &Path) -> Result<Option<(Batch, Vec<usize>)>> {
+    /// The next rows, with the label that the model gives each, unless it is out of range.
+    fn next(&mut self, rows: usize, data: &Path) -> Result<Option<Labelled>> {
         let Some(batch) = self.reader.next_batch(rows).map_err(Error::input)? else {
             return Ok(None);
         };
         let appraisals = self.model.appraise(&batch.rows, self.tally.rows() as usize, self.head);
         let appraisals = appraisals.map_err(|why| Error::in_file(data, why))?;
         for (appraisal, &truth) in appraisals.iter().zip(&batch.labels) {
-            self.tally.add(truth as usize, appraisal);
+            self.tally.add(truth as usize, appraisal.as_ref());
         }
-        Ok(Some((batch, appraisals.iter().map(|appraisal| appraisal.label).collect())))
+        Ok(Some((batch, appraisals.into_iter().map(|it| Some(it?.label)).collect())))
     }
 
     fn finish(self, disagreements: Vec<u64>) -> Evaluation {
@@ -148,6 +150,14 @@ pub fn run(args: Args) -> Result {
     let (disagreements, disputed) = comparison.finish()?;
     let evaluations: Vec<_> =
         candidates.into_iter().zip(disagreements).map(|(one, counts)| one.finish(counts)).collect();
+    for Evaluation { model, metrics, .. } in &evaluations {
+        if let count @ 1.. = metrics.out_of_range {
+            let (model, rows) = (quoted(model), metrics.rows);
+            output::note(format_args!(
+                "{model}: {count} of {rows} rows are out of range, and count as wrong in the accuracy"
+            ));
+        }
+    }
     if args.json {
         output::print(serde_json::to_string_pretty(&evaluations).map_err(Error::failure)?)
     } else {

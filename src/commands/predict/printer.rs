@@ -2,18 +2,21 @@
 
 use std::iter;
 
-use tacita_client::prediction::{self, Prediction, Replies};
-use tacita_models::Card;
+use tacita_client::prediction::{self, Prediction, Replies, Reply};
+use tacita_data::inert::quoted;
+use tacita_models::{Card, card::EncodeError};
 
 use super::{
     Args,
-    input::Caption,
+    input::{Caption, Input},
+    no_answer,
     table::{Cell, Format, Table},
 };
 use crate::error::{Error, Result};
-use crate::output::Destination;
+use crate::output::{Destination, note};
 
 pub struct Printer<'a> {
+    args: &'a Args,
     card: &'a Card,
     /// Held back until there is an answer to go under it.
     header: Option<Vec<String>>,
@@ -24,14 +27,20 @@ pub struct Printer<'a> {
     rows: usize,
     unopened: usize,
     refused: usize,
+    out_of_range: usize,
 }
 
 impl<'a> Printer<'a> {
-    pub fn new(args: &Args, card: &'a Card, (format, destination): (Format, Destination)) -> Self {
+    pub fn new(
+        args: &'a Args,
+        card: &'a Card,
+        (format, destination): (Format, Destination),
+    ) -> Self {
         let mut columns = card.columns();
         columns.extend(args.allow_partial.then(|| "share".into()));
         let captions = iter::once("row").chain(args.id.as_deref()).map(String::from);
         Self {
+            args,
             card,
             answer_columns: columns.len(),
             header: Some(captions.chain(columns).collect()),
@@ -41,6 +50,7 @@ impl<'a> Printer<'a> {
             rows: 0,
             unopened: 0,
             refused: 0,
+            out_of_range: 0,
         }
     }
 
@@ -48,7 +58,7 @@ impl<'a> Printer<'a> {
         self.format.check_size(rows, self.header.as_ref().map_or(0, Vec::len))
     }
 
-    /// A row that was refused, or whose output did not open, gets empty cells.
+    /// A row that was refused, is out of range, or whose output did not open, gets empty cells.
     pub fn print(&mut self, captions: Vec<Caption>, replies: &Replies) -> Result {
         if let Some(header) = self.header.take() {
             self.table.push(header.into_iter().map(Cell::text))?;
@@ -57,9 +67,12 @@ impl<'a> Printer<'a> {
             captions.into_iter().zip(replies.read(self.card))
         {
             self.rows += 1;
-            self.unopened += usize::from(row.is_none());
+            self.unopened += usize::from(matches!(row, Reply::Unopened));
             self.refused += usize::from(refusal.is_some());
-            let row = row.filter(|_| refusal.is_none());
+            if refusal.is_none() && matches!(row, Reply::OutOfRange) {
+                self.tell_out_of_range(&name);
+            }
+            let row = row.prediction().filter(|_| refusal.is_none());
             let mut answers = row.map_or(Vec::new(), |row| self.cells(&row));
             answers.resize(self.answer_columns, String::new());
             let numbers = iter::once(name).chain(answers);
@@ -68,6 +81,17 @@ impl<'a> Printer<'a> {
             self.table.push(name.into_iter().chain(id.map(Cell::text)).chain(cells))?;
         }
         Ok(())
+    }
+
+    /// Names the first few rows, of which the latest is called `name`.
+    fn tell_out_of_range(&mut self, name: &str) {
+        self.out_of_range += 1;
+        if self.out_of_range <= Input::NAMED_REFUSALS {
+            let why = EncodeError::Unusual { row: self.rows };
+            let is_number = name == self.rows.to_string();
+            let why = if is_number { why.to_string() } else { format!("{}: {why}", quoted(name)) };
+            note(no_answer(self.args, &why));
+        }
     }
 
     fn cells(&self, Prediction { answers, share }: &Prediction) -> Vec<String> {
@@ -89,7 +113,7 @@ impl<'a> Printer<'a> {
     pub fn finish(self) -> Result {
         self.check_opened()?;
         self.table.finish()?;
-        match self.refused {
+        match self.refused + self.out_of_range {
             0 => Ok(()),
             refused => Err(Error::input(format!(
                 "{refused} of {} rows got no answer, and their cells are empty",

@@ -11,6 +11,7 @@ mod refusals;
 mod replicas;
 mod shards;
 mod soak;
+mod unusual;
 mod watching;
 
 use std::{

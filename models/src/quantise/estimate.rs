@@ -1,0 +1,189 @@
+//! The error that each choice of widths would bring, estimated around the latest ones.
+
+use std::ops::RangeInclusive;
+
+use rayon::prelude::*;
+
+use super::coding::{
+    Blueprint, Coding, HeadScale, farthest, length, needed_headroom, with_headroom,
+};
+use super::graph::{Operation, Span, UNLIMITED, weight_channels};
+use super::profile::Profile;
+use super::widths::Widths;
+use crate::integer::{MAX_BITS, TensorId, index_bits, largest_code};
+
+const PRECISION: RangeInclusive<u32> = 1..=22;
+
+pub struct Estimate<'a> {
+    blueprint: &'a Blueprint,
+    profile: &'a Profile,
+    codings: Vec<Coding>,
+    /// For each tensor and channel.
+    reach: Vec<Vec<Span>>,
+    /// For each tensor, term and channel, the error from rounding the weights, were its unit 1.
+    noise: Vec<Vec<Vec<f64>>>,
+}
+
+/// Behind a saturated unit every gradient is 0, yet a large enough error still gets through.
+fn unforeseen(Widths { bits, precision, .. }: Widths) -> f64 {
+    [bits, precision].map(|width| 0.25_f64.powi(width as i32 + 1)).iter().sum()
+}
+
+fn squared_step(span: Span, bits: u32) -> f64 {
+    (length(span) / f64::from(largest_code(bits))).powi(2)
+}
+
+impl<'a> Estimate<'a> {
+    pub fn new(blueprint: &'a Blueprint, profile: &'a Profile, codings: Vec<Coding>) -> Self {
+        let of_tensor = |id: usize| {
+            let terms = 0..blueprint.graph.terms(id).len();
+            let noise = terms.map(|term| weight_noise(blueprint, profile, id, term, &codings));
+            (blueprint.reach(id, &codings), noise.collect())
+        };
+        let (reach, noise) = (0..codings.len()).into_par_iter().map(of_tensor).unzip();
+        Self { blueprint, profile, codings, reach, noise }
+    }
+
+    /// Each choice for one tensor, whose latest widths are `own`.
+    pub fn errors(
+        &self,
+        id: TensorId,
+        own: Widths,
+        bits: RangeInclusive<u32>,
+    ) -> Vec<(Widths, f64)> {
+        let by_bits = |error: &dyn Fn(u32) -> f64| {
+            bits.clone().map(|bits| (Widths { bits, ..own }, error(bits))).collect()
+        };
+        let mut errors: Vec<(Widths, f64)> = match &self.blueprint.graph.tensors[id].operation {
+            Operation::Input => by_bits(&|bits| self.profile.input_errors[bits as usize].into()),
+            Operation::MaxPool { .. } => return vec![(own, 0.0)],
+            Operation::SumPool { source, windows } => {
+                let whole = self.codings[*source].bits + index_bits(windows.size);
+                let rounding = |bits| self.rounding(id, &self.codings[id].spans, bits);
+                by_bits(&|bits| (rounding(bits) - rounding(whole.min(MAX_BITS))).max(0.0))
+            }
+            Operation::Lookup { .. } => by_bits(&|bits| self.rounding(id, &self.reach[id], bits)),
+            Operation::Sum(_) => self.sum_errors(id, own, bits.clone()),
+        };
+        let (starvation, latest) = (self.starvation(id), self.codings[id].bits as i32);
+        for (widths, error) in &mut errors {
+            *error += unforeseen(*widths) + starvation * 4_f64.powi(widths.bits as i32 - latest);
+        }
+        errors
+    }
+
+    /// The error from rounding a tensor's values to `bits` bits over `spans`.
+    fn rounding(&self, id: TensorId, spans: &[Span], bits: u32) -> f64 {
+        let channels = self.profile.tensors[id].sensitivity.iter().zip(spans);
+        channels.map(|(&cost, &span)| f64::from(cost) * squared_step(span, bits) / 12.0).sum()
+    }
+
+    /// The error of the weights that read a tensor, if their accumulators are as wide as can be.
+    /// Each further bit of the tensor takes one from them.
+    fn starvation(&self, id: TensorId) -> f64 {
+        let graph = &self.blueprint.graph;
+        let of_reader = |reader: TensorId| -> f64 {
+            let terms = graph.terms(reader).iter().zip(&self.noise[reader]);
+            let own = terms.filter(|(term, _)| graph.origin(term.source) == id);
+            let error = |noise: &Vec<f64>| -> f64 {
+                noise.iter().zip(self.finest_units(reader)).map(|(it, unit)| it * unit * unit).sum()
+            };
+            own.map(|(_, noise)| error(noise)).sum()
+        };
+        (id + 1..graph.tensors.len()).map(of_reader).sum()
+    }
+
+    /// For each channel of a sum, about its unit in the widest accumulator.
+    fn finest_units(&self, id: TensorId) -> Vec<f64> {
+        let (reach, room) = (&self.reach[id], f64::from(MAX_BITS - 1).exp2());
+        if let Some(goal) = self.blueprint.graph.goal(id, &self.blueprint.goals) {
+            return vec![HeadScale::new(goal.kind, reach[0], MAX_BITS).unit];
+        }
+        // The channels share a shift, which suits most of them and leaves the others coarser.
+        let spans = self.blueprint.best_spans(id, reach, self.codings[id].bits);
+        let channels =
+            spans.iter().zip(reach).map(|(&span, &reach)| (length(span), farthest(span, reach)));
+        let mut ratios: Vec<f64> = channels.clone().map(|(span, far)| far / span).collect();
+        ratios.sort_by(f64::total_cmp);
+        let ratio = ratios[ratios.len() * 3 / 4].max(1.0);
+        channels.map(|(span, farthest)| farthest.max(span * ratio) / room).collect()
+    }
+
+    fn sum_errors(
+        &self,
+        id: TensorId,
+        own: Widths,
+        bits: RangeInclusive<u32>,
+    ) -> Vec<(Widths, f64)> {
+        let Blueprint { graph, goals, .. } = self.blueprint;
+        let sources = graph.terms(id).iter().map(|term| self.codings[term.source].bits);
+        let (input_bits, reach) = (sources.fold(1, u32::max), &self.reach[id]);
+        // The bias is rounded too.
+        let of_channel = |(channel, &cost): (usize, &f32)| {
+            f64::from(cost) / 12.0 + self.noise[id].iter().map(|term| term[channel]).sum::<f64>()
+        };
+        let sensitivity = self.profile.tensors[id].sensitivity.iter();
+        let noise: Vec<f64> = sensitivity.enumerate().map(of_channel).collect();
+        if let Some(goal) = graph.goal(id, goals) {
+            let choice = |precision| {
+                let widths = Widths { precision, ..own };
+                let scale =
+                    HeadScale::new(goal.kind, reach[0], widths.head_accumulator(input_bits));
+                (widths, noise[0] * scale.unit.powi(2))
+            };
+            return (1..MAX_BITS - input_bits).map(choice).collect();
+        }
+        let mut choices = Vec::new();
+        for bits in bits {
+            let best = self.blueprint.best_spans(id, reach, bits);
+            let needed = needed_headroom(&best, reach, bits);
+            // A coarsened index would stretch its table, and so the codes of its result.
+            for squeeze in 0..=if graph.has_formula(id) { 0 } else { needed } {
+                let (headroom, mut spans, mut fits) = (needed - squeeze, Vec::new(), true);
+                for (channel, (&best, &reach)) in best.iter().zip(reach).enumerate() {
+                    let [span, unlimited] = [graph.tensors[id].limits(channel), UNLIMITED]
+                        .map(|limits| with_headroom(best, reach, headroom, bits, limits));
+                    fits &= length(unlimited) <= 1.001 * length(span);
+                    spans.push(span);
+                }
+                if fits || squeeze == 0 {
+                    let values = self.rounding(id, &spans, bits);
+                    let channels = noise.iter().zip(&spans);
+                    let weights: f64 =
+                        channels.map(|(it, &span)| it * squared_step(span, bits)).sum();
+                    // A shift cannot be negative, so wide codes bring precision with them.
+                    for precision in PRECISION.filter(|it| it + input_bits >= bits) {
+                        let widths = Widths { bits, precision, headroom, squeeze };
+                        let shift = widths.accumulator(input_bits).0;
+                        choices.push((widths, values + weights / f64::from(2 * shift).exp2()));
+                    }
+                }
+            }
+        }
+        choices
+    }
+}
+
+/// For each channel of a sum, the error from rounding one term's weights, were its unit 1.
+fn weight_noise(
+    Blueprint { graph, roundings, .. }: &Blueprint,
+    profile: &Profile,
+    id: TensorId,
+    number: usize,
+    codings: &[Coding],
+) -> Vec<f64> {
+    let (term, channels) = (&graph.terms(id)[number], graph.tensors[id].channels);
+    let sources = term.source_channels(&graph.tensors[term.source]);
+    let of_input = |(input, source): (usize, Option<usize>)| {
+        let rounding = roundings[id][number].get(input / term.geometry.inputs_per_group);
+        let variance = rounding.map_or(1.0, |it| it.gain) / 12.0;
+        source.map_or(0.0, |source| variance / codings[term.source].step(source).powi(2))
+    };
+    let variances: Vec<f64> = sources.into_iter().enumerate().map(of_input).collect();
+    let mut noise = vec![0.0; channels];
+    let sensitivity = &profile.tensors[id].terms[number].sensitivity;
+    for (&sensitivity, (input, output)) in sensitivity.iter().zip(weight_channels(&term.geometry)) {
+        noise[output % channels] += f64::from(sensitivity) * variances[input];
+    }
+    noise
+}

@@ -1,0 +1,136 @@
+//! The rows that a model is tuned and judged on.
+//!
+//! Rounding that is tuned to typical rows can be far off on others, so some *strays* are made from
+//! them: shifted, inverted, or noisy with heavy tails.
+
+use std::ops::RangeInclusive;
+
+use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
+use tacita_data::Rows;
+
+use super::graph::Span;
+use super::profile::{NOTHING, include};
+use super::{Error, MIN_ROWS, inputs};
+use crate::card::Range;
+
+/// As many rows are sampled as take this many operations, within these bounds.
+const WORK: usize = 4 << 30;
+const ROWS: RangeInclusive<usize> = 128..=2048;
+/// One in so many is held out, and there is a stray for each so many that could be sampled.
+const HELD_OUT: usize = 4;
+const STRAYS: usize = 3;
+/// Strays outnumber the real rows only up to this many.
+const ENOUGH_STRAYS: usize = 192;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    Tuning,
+    /// No weight or bias is fitted to it.
+    HeldOut,
+    /// A stray that should get its answer.
+    Near,
+    /// A stray that should get its answer or none.
+    Far,
+}
+
+pub struct Row {
+    pub values: Vec<f32>,
+    pub role: Role,
+}
+
+impl Role {
+    pub fn is_stray(self) -> bool {
+        matches!(self, Self::Near | Self::Far)
+    }
+}
+
+pub fn count(rows: &[Row], role: Role) -> usize {
+    rows.iter().filter(|row| row.role == role).count()
+}
+
+/// Rows within `ranges` from all over the file, which may be sorted by class; and strays.
+pub fn draw(rows: &Rows, ranges: &[Range], work_per_row: usize) -> Result<Vec<Row>, Error> {
+    let random = &mut StdRng::seed_from_u64(0);
+    let most = (WORK / work_per_row).clamp(*ROWS.start(), *ROWS.end());
+    let is_accepted =
+        |row: &&[f32]| row.iter().zip(ranges.iter().cycle()).all(|(&it, range)| range.contains(it));
+    let chosen: Vec<&[f32]> = rand::seq::index::sample(random, rows.len(), most.min(rows.len()))
+        .into_iter()
+        .map(|row| &rows.values()[row * rows.width()..][..rows.width()])
+        .filter(is_accepted)
+        .collect();
+    if 2 * chosen.len() < MIN_ROWS {
+        return Err(Error::TooFewRows(chosen.len()));
+    }
+    let (held_out, tuning) = chosen.split_at(chosen.len() / HELD_OUT);
+    let population = Population::of(tuning, ranges);
+    let strays = (0..(most / STRAYS).min(ENOUGH_STRAYS.max(chosen.len())))
+        .map(|number| population.stray(number, random));
+    let with_role = |role| move |row: &&[f32]| Row { values: row.to_vec(), role };
+    let tuning = tuning.iter().map(with_role(Role::Tuning));
+    Ok(tuning.chain(held_out.iter().map(with_role(Role::HeldOut))).chain(strays).collect())
+}
+
+struct Population<'a> {
+    rows: &'a [&'a [f32]],
+    ranges: &'a [Range],
+    values: Vec<Value>,
+    /// The same for all values together, if they are of one kind, as an image's are.
+    pooled: Option<Value>,
+}
+
+#[derive(Clone, Copy)]
+struct Value {
+    seen: Span,
+    deviation: f64,
+}
+
+impl Value {
+    fn of(numbers: impl Iterator<Item = f32> + Clone) -> Self {
+        let (numbers, mut seen) = (numbers.map(f64::from), NOTHING);
+        let count = numbers.clone().inspect(|&number| include(&mut seen, number)).count() as f64;
+        let mean = numbers.clone().sum::<f64>() / count;
+        let deviation = (numbers.map(|it| (it - mean).powi(2)).sum::<f64>() / count).sqrt();
+        Self { seen, deviation }
+    }
+}
+
+impl<'a> Population<'a> {
+    fn of(rows: &'a [&'a [f32]], ranges: &'a [Range]) -> Self {
+        let width = rows[0].len();
+        let values = (0..width).map(|place| Value::of(rows.iter().map(move |row| row[place])));
+        let is_pooled = ranges.len() == 1 && width >= inputs::MANY_VALUES;
+        let pooled = is_pooled.then(|| Value::of(rows.iter().copied().flatten().copied()));
+        Self { rows, ranges, values: values.collect(), pooled }
+    }
+
+    fn stray(&self, number: usize, random: &mut StdRng) -> Row {
+        const KINDS: usize = 8;
+        let row = self.rows.choose(random).expect("there are rows");
+        let (kind, side) = (number % KINDS, [1.0, -1.0][number / KINDS % 2]);
+        let share: f64 = random.random();
+        let moved = |((&value, own), range): ((&f32, &Value), &Range)| {
+            let (value, common) = (f64::from(value), self.pooled.unwrap_or(*own));
+            let any_side = if random.random() { 1.0 } else { -1.0 };
+            let moved = match kind {
+                0 => value + 2.0 * side * own.deviation,
+                // Nobody expects an answer for an image under that much noise.
+                1 if self.pooled.is_some() => value + share * common.deviation,
+                1 => value + 2.0 * any_side * own.deviation,
+                2 => value + 4.0 * side * own.deviation,
+                3 => value + 4.0 * share * any_side * own.deviation,
+                4 => value + 4.0 * share * share * side * common.deviation,
+                5 => value + 0.5 * share * common.deviation,
+                6 => common.seen[0] + common.seen[1] - value,
+                _ => {
+                    let pareto = (1.0 - random.random::<f64>()).sqrt().recip() - 1.0;
+                    value + share * any_side * pareto * common.deviation
+                }
+            };
+            let moved = (moved as f32).clamp(range.low, range.high);
+            if *range == Range::BYTE { moved.round() } else { moved }
+        };
+        let values = row.iter().zip(&self.values).zip(self.ranges.iter().cycle()).map(moved);
+        Row { values: values.collect(), role: if kind < 2 { Role::Near } else { Role::Far } }
+    }
+}

@@ -1,0 +1,205 @@
+//! Runs the rows forwards, to learn which values each channel's codes must cover.
+//!
+//! A value beyond those puts its row out of range, so they reach well past what was seen.
+
+use super::Error;
+use super::coding::{OUTWARDS, clipped, length};
+use super::graph::{Graph, Operation, Span, Tensor, Trace, add};
+use super::profile::{NOTHING, in_parts, include, zeros};
+use super::sample::{self, Role, Row};
+use crate::float::Curve;
+
+/// However few the rows, a channel is taken to have gone this many deviations from its mean.
+const DEVIATIONS: f64 = 3.0;
+/// Codes reach this many times as far as one row's record could be expected to be beaten by.
+const SAFETY: f64 = 1.5;
+const WIDEST_LEAP: f64 = 2.5;
+/// They reach this many times as far as the near strays went, unless that is excessive.
+const PAST_STRAYS: f64 = 1.25;
+const WIDEST_STRAY: f64 = 16.0;
+/// With fewer bits than this, every code is needed for typical values, and the rest are clipped.
+pub const GUARDED_BITS: u32 = 8;
+
+/// How much room is left for values beyond those seen.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Room {
+    /// So many times the usual.
+    Times(f64),
+    /// Hardly any, and none for strays.
+    Tight,
+    /// What codes of so many bits, under [`GUARDED_BITS`], can afford.
+    Narrow(u32),
+}
+
+pub struct Survey {
+    channels: Vec<Vec<Channel>>,
+    /// For each tensor and value, over the tuning rows.
+    pub means: Vec<Vec<f32>>,
+    /// For each row and head.
+    pub scores: Vec<Vec<Vec<f32>>>,
+}
+
+/// One channel's values before clipping.
+#[derive(Clone, Copy)]
+struct Channel {
+    /// The count, the sum and the sum of squares.
+    moments: [f64; 3],
+    seen: Span,
+    /// The same without the row that went farthest, at either end.
+    runners_up: Span,
+    strays: Span,
+}
+
+impl Channel {
+    const UNSEEN: Self =
+        Self { moments: [0.0; 3], seen: NOTHING, runners_up: NOTHING, strays: NOTHING };
+
+    /// Takes in other rows.
+    fn merge(&mut self, other: &Self) {
+        let hull = |a: Span, b: Span| [a[0].min(b[0]), a[1].max(b[1])];
+        let beaten = [self.seen[0].max(other.seen[0]), self.seen[1].min(other.seen[1])];
+        *self = Self {
+            moments: [0, 1, 2].map(|power| self.moments[power] + other.moments[power]),
+            seen: hull(self.seen, other.seen),
+            runners_up: hull(hull(self.runners_up, other.runners_up), beaten),
+            strays: hull(self.strays, other.strays),
+        };
+    }
+
+    fn mean(&self) -> f64 {
+        self.moments[1] / self.moments[0]
+    }
+
+    fn deviation(&self) -> f64 {
+        (self.moments[2] / self.moments[0] - self.mean().powi(2)).max(0.0).sqrt()
+    }
+
+    /// How far an end of `span` is from the mean.
+    fn distance(&self, span: Span, end: usize) -> f64 {
+        ((span[end] - self.mean()) * OUTWARDS[end]).max(DEVIATIONS * self.deviation())
+    }
+
+    /// How many times as far the farthest row went as the next, where no limit hides that.
+    fn leap(&self, limits: Span) -> f64 {
+        let open = (0..2).filter(|&end| (limits[end] - self.seen[end]) * OUTWARDS[end] > 0.0);
+        let leap = |end| self.distance(self.seen, end) / self.distance(self.runners_up, end);
+        open.map(leap).fold(1.0, f64::max)
+    }
+
+    fn cover(&self, leap: f64, room: Room) -> Span {
+        if self.seen == NOTHING {
+            return [0.0; 2];
+        }
+        [0, 1].map(|end| {
+            let seen = self.distance(self.seen, end);
+            let strays = (PAST_STRAYS * self.distance(self.strays, end)).min(WIDEST_STRAY * seen);
+            let usual = (SAFETY * leap * seen).max(strays);
+            let distance = match room {
+                Room::Times(times) => times * usual,
+                Room::Tight => leap.clamp(1.125, SAFETY) * seen,
+                // Half of each further bit goes to headroom, and half to precision.
+                Room::Narrow(bits) => (usual / f64::from(GUARDED_BITS - bits).exp2().sqrt())
+                    .max(seen.min(f64::from(bits) * self.deviation())),
+            };
+            self.mean() + OUTWARDS[end] * distance
+        })
+    }
+}
+
+impl Survey {
+    pub fn of(graph: &Graph, rows: &[Row]) -> Result<Self, Error> {
+        let share = 1.0 / sample::count(rows, Role::Tuning) as f32;
+        let part = |places: std::ops::Range<usize>| {
+            let channels = graph.tensors.iter().map(|it| vec![Channel::UNSEEN; it.channels]);
+            let mut survey =
+                Self { channels: channels.collect(), means: zeros(graph), scores: Vec::new() };
+            for row in &rows[places] {
+                survey.observe(graph, &graph.trace(&row.values), row.role, share);
+            }
+            survey
+        };
+        let parts = in_parts(rows.len(), part);
+        let survey = parts.into_iter().reduce(Self::merge).expect("there are rows");
+        if survey.channels.iter().flatten().any(|channel| !channel.moments[2].is_finite()) {
+            return Err(Error::NotFinite);
+        }
+        Ok(survey)
+    }
+
+    fn observe(&mut self, graph: &Graph, trace: &Trace, role: Role, share: f32) {
+        self.scores.push(graph.heads.iter().map(|&head| trace.values[head].clone()).collect());
+        for (id, tensor) in graph.tensors.iter().enumerate().filter(|_| role != Role::Far) {
+            let mut own = vec![Channel::UNSEEN; tensor.channels];
+            for (&value, &channel) in trace.unclipped[id].iter().zip(&tensor.channel) {
+                let (value, own) = (f64::from(value), &mut own[channel]);
+                if role == Role::Near {
+                    include(&mut own.strays, value);
+                } else {
+                    include(&mut own.seen, value);
+                    let [count, sum, squares] = own.moments;
+                    own.moments = [count + 1.0, sum + value, squares + value * value];
+                }
+            }
+            self.channels[id].iter_mut().zip(&own).for_each(|(all, own)| all.merge(own));
+            if role == Role::Tuning {
+                let means = self.means[id].iter_mut().zip(&trace.values[id]);
+                means.for_each(|(mean, value)| *mean += share * value);
+            }
+        }
+    }
+
+    fn merge(mut self, other: Self) -> Self {
+        let channels = self.channels.iter_mut().flatten().zip(other.channels.iter().flatten());
+        channels.for_each(|(own, other)| own.merge(other));
+        self.means.iter_mut().zip(&other.means).for_each(|(own, other)| add(own, other));
+        self.scores.extend(other.scores);
+        self
+    }
+
+    /// For each tensor and channel, the values to be covered, before clipping.
+    pub fn covers(&self, graph: &Graph, room: Room) -> Vec<Vec<Span>> {
+        let of_tensor = |(tensor, channels): (&Tensor, &Vec<Channel>)| {
+            let leaps = channels.iter().enumerate().map(|(it, own)| own.leap(tensor.limits(it)));
+            let leap = leaps.fold(1.0, f64::max).min(WIDEST_LEAP);
+            channels.iter().map(|channel| channel.cover(leap, room)).collect()
+        };
+        let mut covers: Vec<Vec<Span>> =
+            graph.tensors.iter().zip(&self.channels).map(of_tensor).collect();
+        (0..covers.len()).for_each(|lookup| self.rein_in(graph, lookup, &mut covers));
+        covers
+    }
+
+    /// Ends the index of a formula where that explodes or is undefined, since a table's codes
+    /// cover all of its entries.
+    fn rein_in(&self, graph: &Graph, lookup: usize, covers: &mut [Vec<Span>]) {
+        let tensor = &graph.tensors[lookup];
+        let Operation::Lookup { source, curve: curve @ Curve::Formula(_), tables } =
+            &tensor.operation
+        else {
+            return;
+        };
+        let index = graph.origin(*source);
+        for (table, &channel) in tables.iter().zip(&tensor.channel) {
+            let (limits, cover) = (graph.tensors[index].limits(channel), covers[index][channel]);
+            let seen = clipped(clipped(self.channels[index][channel].seen, cover), limits);
+            let at = |x: f64| f64::from(table.at(curve, x.clamp(limits[0], limits[1]) as f32));
+            let steady = 2.0 * f64::from(table.scale.abs()) * length(cover);
+            let most = length(covers[lookup][channel]).max(steady);
+            covers[index][channel] = [0, 1].map(|end| {
+                let start = at(seen[end]);
+                last_that_holds([seen[end], cover[end]], |x| (at(x) - start).abs() <= most)
+            });
+        }
+    }
+}
+
+/// How far one can go from the first number towards the second before `holds` fails.
+fn last_that_holds([from, to]: Span, holds: impl Fn(f64) -> bool) -> f64 {
+    const STEPS: u32 = 64;
+    let narrowed = |[from, to]: Span| {
+        let at = |step: u32| from + (to - from) * f64::from(step) / f64::from(STEPS);
+        (1..=STEPS).find(|&step| !holds(at(step))).map(|step| [at(step - 1), at(step)])
+    };
+    let finest = std::iter::successors(narrowed([from, to]), |&span| narrowed(span)).take(3).last();
+    finest.map_or(to, |[good, _]| good)
+}
