@@ -75,13 +75,14 @@ impl Sorted {
         self.inside(0, self.0.len() / 2)
     }
 
-    /// A guess at the farthest number from `centre`: the tail is taken to grow from the last rows
-    /// that count as it did from four times as many.
+    /// A guess at the farthest number from `centre`: from the last row that counts, the tail is
+    /// taken to grow twice more as it did from the row four times as far in.
     fn extreme(&self, end: usize, centre: f64) -> f64 {
         let [last, earlier] =
             [1, 4].map(|times| self.inside(end, times * (IGNORED_ROWS + 1) - 1) - centre);
-        let steepest = (160.0 / self.0.len() as f64).max(3.0);
-        let growth = if last * earlier > 0.0 { (last / earlier).min(steepest) } else { steepest };
+        let steepest = (160.0 / self.0.len() as f64).max(4.0);
+        let growth =
+            if last * earlier > 0.0 { (last / earlier).powi(2).min(steepest) } else { steepest };
         centre + last * growth.max(1.0)
     }
 

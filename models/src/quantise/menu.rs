@@ -52,16 +52,16 @@ impl Menu {
         self.finest(bits).map(|choice| choice.error).sum()
     }
 
-    /// The cheapest widths with at most `target` error, or better ones that are still cheap; and
+    /// The cheapest widths with at most `target` error, or better ones that cost under `budget`; and
     /// their error.
-    pub fn pick(&self, target: f64) -> (Vec<Widths>, f64) {
+    pub fn pick(&self, target: f64, budget: f64) -> (Vec<Widths>, f64) {
         let target = target.max(NEAR_ENOUGH * self.least_error(MAX_BITS));
         let error = |log_rate: f64| self.at_rate(log_rate.exp2()).map(|it| it.error).sum::<f64>();
         let cost = |log_rate: f64| {
             self.cost + self.at_rate(log_rate.exp2()).map(|it| it.price).sum::<f64>()
         };
         let faithful = bisect(|rate| error(rate) <= target)[1];
-        let rate = faithful.max(bisect(|rate| cost(rate) > CHEAP)[0]);
+        let rate = faithful.max(bisect(|rate| cost(rate) > budget)[0]);
         (self.at_rate(rate.exp2()).map(|choice| choice.widths).collect(), error(rate))
     }
 }

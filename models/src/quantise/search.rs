@@ -53,12 +53,12 @@ impl<'a> Search<'a> {
     pub fn cheapest(&self, yardstick: &Yardstick) -> Result<Realised, Error> {
         let mut menu = self.first_menu();
         for _ in 1..ESTIMATES {
-            menu = self.menu(&menu.pick(1.0).0, |id| self.bits(id));
+            menu = self.menu(&menu.pick(1.0, CHEAP).0, |id| self.bits(id));
         }
         let (mut target, mut bracket, mut tried) = (1.0, [0.0, f64::MAX], Vec::new());
         let mut best: Option<((f64, u64), Realised)> = None;
         while tried.len() < TRIALS {
-            let (widths, estimate) = menu.pick(target);
+            let (widths, estimate) = menu.pick(target, CHEAP);
             if tried.contains(&widths) {
                 break;
             }
@@ -100,7 +100,7 @@ impl<'a> Search<'a> {
             menu.finest(usable[usable.len() - 1]).map(|it| it.widths).collect();
         for _ in 1..ESTIMATES {
             menu = self.menu(&widths, |id| widths[id].bits..=widths[id].bits);
-            widths = menu.pick(0.0).0;
+            widths = menu.pick(0.0, 0.0).0;
         }
         Ok((self.realise(&widths)?, !finer.is_empty()))
     }

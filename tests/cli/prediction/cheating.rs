@@ -59,6 +59,7 @@ fn three_classes() -> Model {
     let ends_in_three = |model: &Model| {
         matches!(model.card().plan.stages.last(), Some(Stage::Linear(last))
             if last.finish == Finish::ArgMax && last.outputs() == 3)
+            && !model.card().plan.is_guarded()
     };
     let model = (0..).map(arbitrary::whole_model).find(ends_in_three).unwrap();
     let mut card = model.card().clone();
@@ -165,7 +166,8 @@ fn an_output_that_does_not_open_goes_to_no_other_replica() {
     session
         .answer(&mut channel, &Served::new(Arc::new(CANCER.clone()), Engine::Hybrid), 1)
         .unwrap();
-    wire.release(|answer| answer[answer.len() - 5] ^= 1).unwrap();
+    let after_tag = 4 * CANCER.card().plan.outputs();
+    wire.release(|answer| answer[answer.len() - after_tag - 1] ^= 1).unwrap();
 
     // The next row is cut off, and that one does move.
     channel.receive::<Request>(Request::MAX_BYTES).unwrap();
