@@ -6,7 +6,7 @@ use super::{
 use crate::geometry::{Axis, Windows};
 
 /// The widest index of a lookup.
-pub const MAX_INDEX_BITS: u32 = 12;
+pub const MAX_INDEX_BITS: u32 = 14;
 /// The most values in one tensor.
 pub const MAX_VALUES: usize = 1 << 22;
 const MAX_STAGES: usize = 4096;

@@ -7,8 +7,6 @@ use super::graph::Span;
 use super::widths::Widths;
 use crate::integer::{MAX_BITS, MAX_INDEX_BITS};
 
-/// Up to this many bytes a query, more fidelity is worth more than fewer bytes.
-pub const CHEAP: f64 = 120e3;
 /// No bytes are spent to come closer than this to the least error that any widths have.
 const NEAR_ENOUGH: f64 = 1.15;
 

@@ -51,7 +51,8 @@ use tolerance::Yardstick;
 pub const MIN_ROWS: usize = 20;
 /// What [`Settings::bits`] may be.
 pub const FIXED_BITS: RangeInclusive<u32> = 2..=profile::WIDEST_INPUT as u32;
-/// A model that is cheap in any case gets this many times the usual headroom.
+/// A model that costs no more than this at ordinary widths gets so many times the usual headroom.
+const CHEAP_BYTES: u64 = 500_000;
 const CHEAP_HEADROOM: f64 = 4.0;
 
 /// The bytes of one query by a plan.
@@ -203,7 +204,7 @@ pub fn tune(
     }
     check_rows(rows, &settings.schema)?;
     let start = vec![search::START; blueprint.graph.tensors.len()];
-    let is_cheap = cost(&blueprint.graph.plan(&blueprint.goals, &start)) as f64 <= menu::CHEAP;
+    let is_cheap = cost(&blueprint.graph.plan(&blueprint.goals, &start)) <= CHEAP_BYTES;
     let room = match settings.bits {
         Some(bits) if bits < survey::GUARDED_BITS => Room::Narrow(bits),
         None if is_cheap => Room::Times(CHEAP_HEADROOM * settings.headroom),

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 
 use super::coding::{Blueprint, Coding};
 use super::estimate::Estimate;
-use super::menu::{CHEAP, Choice, Menu, Prices};
+use super::menu::{Choice, Menu, Prices};
 use super::profile::Profile;
 use super::realise::Realised;
 use super::rounding::Rounding;
@@ -21,6 +21,8 @@ use super::{Cost, Error, FIXED_BITS};
 use crate::card::Range;
 use crate::integer::{MAX_INDEX_BITS, Shape, TensorId};
 
+/// Up to this many bytes a query, more fidelity is worth more than fewer bytes.
+const CHEAP: f64 = 120e3;
 pub const START: Widths = Widths { bits: 8, precision: 8, headroom: 4, squeeze: 0 };
 /// How often the estimates are renewed, and how many models are built and measured at most.
 const ESTIMATES: usize = 3;
@@ -28,6 +30,9 @@ const TRIALS: usize = 5;
 /// More fixed bits are used only if they leave at most this share of the squared error. A smaller
 /// gain could be undone by the luck of rounding.
 const WORTH_A_BIT: f64 = 0.4;
+/// A table is sent for each value, so only a few can afford more than the usual index.
+const USUAL_INDEX_BITS: u32 = 12;
+const FEW_LOOKUPS: usize = 1024;
 
 pub struct Search<'a> {
     blueprint: &'a Blueprint,
@@ -113,10 +118,11 @@ impl<'a> Search<'a> {
 
     /// The widths that a tensor may have.
     fn bits(&self, id: TensorId) -> RangeInclusive<u32> {
-        let most = match id {
-            0 if self.blueprint.ranges == [Range::BYTE] => u8::BITS,
-            _ if self.blueprint.graph.lookup_of(id).is_some() => MAX_INDEX_BITS,
-            _ => *FIXED_BITS.end(),
+        let most = match self.blueprint.graph.lookup_of(id) {
+            _ if id == 0 && self.blueprint.ranges == [Range::BYTE] => u8::BITS,
+            Some(lookup) if lookup.values() > FEW_LOOKUPS => USUAL_INDEX_BITS,
+            Some(_) => MAX_INDEX_BITS,
+            None => *FIXED_BITS.end(),
         };
         *FIXED_BITS.start()..=most
     }

@@ -4,7 +4,7 @@
 
 use super::Error;
 use super::coding::{OUTWARDS, clipped, length};
-use super::graph::{Graph, Operation, Span, Tensor, Trace, add};
+use super::graph::{Graph, Operation, Span, Trace, add};
 use super::profile::{NOTHING, in_parts, include, zeros};
 use super::sample::{self, Role, Row};
 use crate::float::Curve;
@@ -17,6 +17,8 @@ const WIDEST_LEAP: f64 = 2.5;
 /// They reach this many times as far as the near strays went, unless that is excessive.
 const PAST_STRAYS: f64 = 1.25;
 const WIDEST_STRAY: f64 = 16.0;
+/// Fewer rows than this may lack whole kinds of rows, and get more room.
+const ENOUGH_ROWS: f64 = 100.0;
 /// With fewer bits than this, every code is needed for typical values, and the rest are clipped.
 pub const GUARDED_BITS: u32 = 8;
 
@@ -32,6 +34,7 @@ pub enum Room {
 }
 
 pub struct Survey {
+    real_rows: usize,
     channels: Vec<Vec<Channel>>,
     /// For each tensor and value, over the tuning rows.
     pub means: Vec<Vec<f32>>,
@@ -109,10 +112,15 @@ impl Channel {
 impl Survey {
     pub fn of(graph: &Graph, rows: &[Row]) -> Result<Self, Error> {
         let share = 1.0 / sample::count(rows, Role::Tuning) as f32;
+        let real_rows = rows.iter().filter(|row| !row.role.is_stray()).count();
         let part = |places: std::ops::Range<usize>| {
             let channels = graph.tensors.iter().map(|it| vec![Channel::UNSEEN; it.channels]);
-            let mut survey =
-                Self { channels: channels.collect(), means: zeros(graph), scores: Vec::new() };
+            let mut survey = Self {
+                real_rows,
+                channels: channels.collect(),
+                means: zeros(graph),
+                scores: Vec::new(),
+            };
             for row in &rows[places] {
                 survey.observe(graph, &graph.trace(&row.values), row.role, share);
             }
@@ -158,13 +166,19 @@ impl Survey {
 
     /// For each tensor and channel, the values to be covered, before clipping.
     pub fn covers(&self, graph: &Graph, room: Room) -> Vec<Vec<Span>> {
-        let of_tensor = |(tensor, channels): (&Tensor, &Vec<Channel>)| {
+        let doubt = (ENOUGH_ROWS / self.real_rows as f64).sqrt().max(1.0);
+        let of_tensor = |(id, channels): (usize, &Vec<Channel>)| {
+            let tensor = &graph.tensors[id];
             let leaps = channels.iter().enumerate().map(|(it, own)| own.leap(tensor.limits(it)));
-            let leap = leaps.fold(1.0, f64::max).min(WIDEST_LEAP);
+            let leap = leaps.fold(1.0, f64::max).min(WIDEST_LEAP) * doubt;
+            let room = match room {
+                // A table doubles with its index's room.
+                Room::Times(times) if graph.lookup_of(id).is_some() => Room::Times(times.sqrt()),
+                _ => room,
+            };
             channels.iter().map(|channel| channel.cover(leap, room)).collect()
         };
-        let mut covers: Vec<Vec<Span>> =
-            graph.tensors.iter().zip(&self.channels).map(of_tensor).collect();
+        let mut covers: Vec<Vec<Span>> = self.channels.iter().enumerate().map(of_tensor).collect();
         (0..covers.len()).for_each(|lookup| self.rein_in(graph, lookup, &mut covers));
         covers
     }

@@ -139,7 +139,7 @@ pub fn from_bounds(
 fn generous(blueprint: &Blueprint, settings: &Settings, bits: u32) -> Result<Model, Error> {
     let graph = &blueprint.graph;
     let widths = |id: TensorId, earlier: &[Coding]| {
-        let most = if graph.lookup_of(id).is_some() { MAX_INDEX_BITS } else { MAX_BITS };
+        let most = if graph.lookup_of(id).is_some() { MAX_INDEX_BITS - 2 } else { MAX_BITS };
         let bits = settings.bits.unwrap_or(bits).min(most);
         let fan_in: usize = graph.terms(id).iter().map(|term| term.geometry.fan_in()).sum();
         if fan_in == 0 || graph.heads.contains(&id) {

@@ -60,7 +60,7 @@ fn more_bits_are_never_worse_and_are_advised_only_where_they_help() {
 fn a_missed_tolerance_is_an_error_unless_it_is_accepted() {
     // No table follows a curve that turns this often.
     let mut builder = Builder::new(1, 0);
-    let fast = builder.push(Operation::Affine { input: 0, scale: vec![300.0], offset: vec![0.0] });
+    let fast = builder.push(Operation::Affine { input: 0, scale: vec![1000.0], offset: vec![0.0] });
     let value = builder.activate(fast, Activation::Curve(formula(Step::Unary(Unary::Sin, 0))));
     builder.head(value, Link::Identity);
     let settings = builder.settings(Reveal::Label);
