@@ -61,8 +61,14 @@ pub fn html(text: &str) -> String {
 
 /// A name or a cell for a message: in quotes, and cut short if it is long.
 pub fn quoted(text: &str) -> String {
-    match text.char_indices().nth(60) {
-        Some((end, _)) => format!("\"{}…\"", terminal(&text[..end])),
+    // Escapes count as they are shown, or invisible characters would make it eight times as long.
+    let mut shown = 0;
+    let is_beyond = |character: char| {
+        shown += if acts(character) { character.escape_default().len() } else { 1 };
+        shown > 60
+    };
+    match text.find(is_beyond) {
+        Some(end) => format!("\"{}…\"", terminal(&text[..end])),
         None => format!("\"{}\"", terminal(text)),
     }
 }

@@ -10,29 +10,17 @@ use tacita_models::{Answer, card::EncodeError};
 use crate::arrays::{flatten, number_bytes};
 use crate::exceptions::UnopenedError;
 
-/// For turning a frame into an array, where a column of text takes longest.
-const READING_FRAME: Allowance = Allowance {
-    fixed: Duration::from_micros(900),
-    per_row: Duration::from_micros(3),
-    per_number: Duration::from_nanos(200),
-};
-/// For turning numbers into labels, or into an exception.
-const HANDING_OVER: Allowance =
-    Allowance { fixed: Duration::from_micros(50), ..Allowance::IN_MEMORY };
+/// For turning numbers into an array of labels, or into an exception.
+const HANDING_OVER: Duration = Duration::from_micros(40);
 
 /// The reading of a frame, which a server must not be able to time.
 #[pyclass(frozen, module = "tacita._native")]
-pub struct Pace(client::Pace);
+pub struct Pace(pub client::Pace, pub Allowance);
 
 #[pymethods]
 impl Pace {
-    #[new]
-    fn new() -> Self {
-        Self(client::Pace::start())
-    }
-
-    fn finish(&self, py: Python, rows: usize, width: usize) {
-        py.detach(|| self.0.finish(READING_FRAME.of(rows, width)));
+    fn finish(&self, py: Python, rows: usize) {
+        py.detach(|| self.0.finish(self.1, rows));
     }
 }
 
@@ -44,8 +32,8 @@ pub struct Answers {
     #[pyo3(get)]
     refusals: Vec<(usize, String)>,
     unopened: Option<String>,
-    /// Since when a server has been waiting, and for how long it should.
-    watched: Option<(client::Pace, Duration)>,
+    /// Since when a server has been waiting, and for the answers of how many rows.
+    watched: Option<(Pace, usize)>,
 }
 
 impl Answers {
@@ -63,7 +51,8 @@ impl Answers {
         rows: &tacita_data::Rows,
     ) -> Result<Self, client::Error> {
         let outcome = servers.predict(rows);
-        let (pace, width) = (client::Pace::start(), client::answer_width(servers.card()));
+        let pace =
+            Pace(client::Pace::start(), Allowance::decoding(servers.card()).plus(HANDING_OVER));
         let answers = match outcome {
             Ok(rows) => Self::new(rows.into_iter().map(|row| Ok(row.answers))),
             Err(client::Error::Refused(rows)) => {
@@ -74,7 +63,7 @@ impl Answers {
             }
             Err(error) => return Err(error),
         };
-        Ok(Self { watched: Some((pace, HANDING_OVER.of(rows.len(), width))), ..answers })
+        Ok(Self { watched: Some((pace, rows.len())), ..answers })
     }
 }
 
@@ -87,8 +76,8 @@ impl Answers {
 
     /// Call this last of all.
     fn settle(&self, py: Python) -> PyResult<()> {
-        if let Some((pace, allowance)) = self.watched {
-            py.detach(|| pace.finish(allowance));
+        if let Some((pace, rows)) = &self.watched {
+            pace.finish(py, *rows);
         }
         self.unopened.clone().map_or(Ok(()), |message| Err(UnopenedError::new_err(message)))
     }

@@ -10,7 +10,7 @@ use tacita_client::prediction as client;
 
 use tacita_server::prediction::{self as server, Settings};
 
-use crate::answers::Answers;
+use crate::answers::{Answers, Pace};
 use crate::arrays::Numbers;
 use crate::model::{Model, describe};
 use crate::worker::Worker;
@@ -54,6 +54,7 @@ pub struct Client {
     description: String,
     #[pyo3(get)]
     most_rows: usize,
+    reading: client::Allowance,
     handle: client::Handle,
     client: Arc<Mutex<client::Replicas>>,
     worker: Worker,
@@ -80,12 +81,23 @@ impl Client {
             Ok(client::Replicas::connect(&addresses, server_keys, &identity, options)?)
         })?;
         let (description, handle) = (describe(client.card()), client.handle().clone());
-        let most_rows = client.most_rows();
-        Ok(Self { description, most_rows, handle, client: Arc::new(client.into()), worker })
+        let (most_rows, reading) = (client.most_rows(), client::Allowance::reading(client.card()));
+        Ok(Self {
+            description,
+            most_rows,
+            reading,
+            handle,
+            client: Arc::new(client.into()),
+            worker,
+        })
     }
 
     fn is_connected(&self) -> bool {
         self.handle.is_connected()
+    }
+
+    fn start_reading(&self) -> Pace {
+        Pace(client::Pace::start(), self.reading)
     }
 
     fn predict(&self, py: Python, rows: &Bound<PyAny>) -> PyResult<Answers> {
@@ -94,7 +106,7 @@ impl Client {
             // The card's codes for a missing value are looked for here.
             let pace = client::Pace::start();
             let rows = rows.into_any_rows(&client.card().schema)?;
-            pace.finish(client::Allowance::IN_MEMORY.of(rows.len(), rows.width()));
+            pace.finish(client::Allowance::encoding(client.card()), rows.len());
             Ok(Answers::ask(client, &rows)?)
         })
     }

@@ -169,9 +169,9 @@ class Client:
         if rows.ndim > 1 and len(rows) > native.most_rows:
             raise InputError(f"for this model, a call has memory for {native.most_rows} rows")
         # How long a frame takes to read depends on its cells.
-        pace = _native.Pace()
+        pace = native.start_reading()
         array = to_array(rows, columns, unreadable)
-        pace.finish(len(array), array[:1].size)
+        pace.finish(len(array))
         return native.predict(array)
 
     def _connected(self) -> _native.Client:

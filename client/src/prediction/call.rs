@@ -22,7 +22,7 @@ impl Call {
         }
         let pace = Pace::start();
         let Encoded { codes, refusals } = card.encode_each(rows, 0)?;
-        pace.finish(Allowance::IN_MEMORY.of(rows.len(), rows.width()));
+        pace.finish(Allowance::encoding(card), rows.len());
         Ok(Self { codes: codes.into(), refusals })
     }
 
@@ -37,14 +37,9 @@ impl Call {
         let (pace, rows) = (Pace::start(), self.refusals.len());
         let outcome = sift(replies.read(card).collect(), self.refusals);
         let outcome = outcome.map(|rows| rows.into_iter().map(keep).collect());
-        pace.finish(Allowance::IN_MEMORY.of(rows, answer_width(card)));
+        pace.finish(Allowance::decoding(card), rows);
         outcome
     }
-}
-
-/// What reading one row's answers takes, counted in numbers. A head costs an allocation.
-pub fn answer_width(card: &Card) -> usize {
-    card.plan.outputs() + 8 * card.heads.len()
 }
 
 fn sift(rows: Vec<Reply>, refusals: Vec<Option<EncodeError>>) -> Result<Vec<Prediction>, Error> {

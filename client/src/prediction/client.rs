@@ -11,7 +11,7 @@ use tacita_models::{Answer, Card};
 use tacita_protocol::{
     Violation,
     channel::Channel,
-    prediction::{self, ClientPrepared, ClientSession, Engine, MAX_PREPARED_BYTES, Outputs},
+    prediction::{self, ClientPrepared, ClientSession, Engine, Outputs},
     quic::{Connection, Dialer, Identity, PublicKey, Service},
     requests::{
         Hello, MAX_NAME_BYTES, MAX_PREPARED_BATCHES, MAX_RESTARTS, Offer, Request, Turnout, Welcome,
@@ -232,7 +232,7 @@ impl Client {
         let bytes = prediction::batch_cost(&self.card().plan, self.engine(), rows).prepared_bytes();
         let held: u64 = self.prepared.iter().map(|(_, bytes)| bytes).sum();
         let room = (MAX_PREPARED_BATCHES - self.prepared.len())
-            .min(((MAX_PREPARED_BYTES - held) / bytes.max(1)) as usize);
+            .min(((memory::prepared_bytes(self.memory) - held) / bytes.max(1)) as usize);
         if batches > room {
             return Err(Error::TooMuchPrepared { batches, room });
         }

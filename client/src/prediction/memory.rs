@@ -5,11 +5,11 @@ use tacita_models::{
     integer::{Finish, Stage},
 };
 use tacita_protocol::{
-    prediction::{self, Engine},
+    prediction::{self, Engine, MAX_PREPARED_BYTES},
     requests::Welcome,
 };
 
-use super::{Error, answer_width};
+use super::Error;
 
 /// The default for [`Options::memory`](super::Options::memory).
 pub const DEFAULT_MEMORY: u64 = 1 << 30;
@@ -49,6 +49,16 @@ pub(super) fn admit(card: &Card, bytes: u64, engine: Engine, limit: u64) -> Resu
     let numbers = (card.schema.width() + answer_width(card)) as u64;
     let labels = prediction::label_bytes(&card.plan, engine) + BYTES_PER_LABEL * copied_wires(card);
     fits(of_card + numbers * BYTES_PER_NUMBER + labels)
+}
+
+/// The room that one row's answers take, counted in numbers. A head takes an allocation.
+pub(super) fn answer_width(card: &Card) -> usize {
+    card.plan.outputs() + 8 * card.heads.len()
+}
+
+/// What a connection may hold prepared. The caller asks for that, but the card sets its size.
+pub(super) fn prepared_bytes(limit: u64) -> u64 {
+    limit.saturating_mul(2).min(MAX_PREPARED_BYTES)
 }
 
 /// Revealed tensors are copied at the end, and sums that are compared with each other twice.

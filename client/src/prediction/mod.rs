@@ -12,7 +12,6 @@ mod stats;
 
 use tacita_models::Answer;
 
-pub use call::answer_width;
 pub use client::Client;
 pub use error::Error;
 pub use memory::DEFAULT_MEMORY;

@@ -7,29 +7,45 @@
 use std::time::{Duration, Instant};
 use std::{hint, thread};
 
+use tacita_models::Card;
+
 /// A sleep can overrun by about this much, so the rest of a wait is spent spinning.
 const SPIN: Duration = Duration::from_micros(200);
 
-/// What some work may take unseen: several times what its slowest path needs.
+/// What some work may take unseen: more than its slowest path needs, whatever the card.
 #[derive(Clone, Copy, Debug)]
 pub struct Allowance {
-    pub fixed: Duration,
-    pub per_row: Duration,
-    pub per_number: Duration,
+    fixed: Duration,
+    per_row: Duration,
 }
 
 impl Allowance {
-    /// For encoding rows that are in memory, and for reading their answers.
-    pub const IN_MEMORY: Self = Self {
-        fixed: Duration::from_micros(8),
-        per_row: Duration::from_micros(4),
-        per_number: Duration::from_nanos(40),
-    };
+    /// For turning cells of text into codes, or into the reason for a refusal.
+    pub fn reading(card: &Card) -> Self {
+        let columns = card.schema.columns().iter();
+        let looked_up = columns.filter(|column| !column.categories.is_empty()).count();
+        let indexing = 500 * card.name_count() + 40 * card.name_bytes();
+        Self::nanoseconds(900_000 + indexing, 6_000 + 150 * card.schema.width() + 1_000 * looked_up)
+    }
 
-    /// For `rows` rows of `width` numbers each.
-    pub fn of(self, rows: usize, width: usize) -> Duration {
-        let per_row = self.per_row + self.per_number.mul_f64(width as f64);
-        self.fixed + per_row.mul_f64(rows as f64)
+    /// For turning numbers into codes.
+    pub fn encoding(card: &Card) -> Self {
+        Self::nanoseconds(8_000, 4_000 + 40 * card.schema.width())
+    }
+
+    /// For turning outputs into answers. An exponential can be slow, and a head takes an allocation.
+    pub fn decoding(card: &Card) -> Self {
+        Self::nanoseconds(8_000, 4_000 + 200 * card.plan.outputs() + 400 * card.heads.len())
+    }
+
+    /// With this much more, however many rows there are.
+    pub fn plus(self, more: Duration) -> Self {
+        Self { fixed: self.fixed + more, ..self }
+    }
+
+    fn nanoseconds(fixed: usize, per_row: usize) -> Self {
+        let [fixed, per_row] = [fixed, per_row].map(|time| Duration::from_nanos(time as u64));
+        Self { fixed, per_row }
     }
 }
 
@@ -43,8 +59,9 @@ impl Pace {
         Self(Instant::now())
     }
 
-    /// Waits until the work may be seen to end.
-    pub fn finish(self, allowance: Duration) {
+    /// Waits until the work, on this many rows, may be seen to end.
+    pub fn finish(self, allowance: Allowance, rows: usize) {
+        let allowance = allowance.fixed + allowance.per_row.mul_f64(rows as f64);
         let end = self.0 + rounded_up(self.0.elapsed().max(allowance));
         thread::sleep(end.saturating_duration_since(Instant::now() + SPIN));
         while Instant::now() < end {
@@ -66,7 +83,7 @@ mod tests {
         let rounded = |micros| rounded_up(Duration::from_micros(micros)).as_micros();
         assert_eq!([0, 600, 1023, 1024].map(rounded), [1, 1024, 1024, 2048]);
         let (start, pace) = (Instant::now(), Pace::start());
-        pace.finish(Duration::from_micros(2100));
+        pace.finish(Allowance::nanoseconds(100_000, 1_000_000), 2);
         assert!(start.elapsed() >= Duration::from_micros(4096));
     }
 }

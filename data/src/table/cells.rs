@@ -7,14 +7,23 @@ use crate::error::{Checked, refuse};
 use crate::inert::{listed, quoted};
 use crate::names::{Found, Index};
 
+const LISTED_BYTES: usize = 200;
+
 pub(super) struct Cells {
     column: Column,
     categories: Index,
+    /// Made once, and short: a server can choose them, and time the message for each stray cell.
+    some_categories: String,
 }
 
 impl Cells {
     pub fn new(column: Column) -> Self {
-        Self { categories: Index::new(&column.categories), column }
+        let mut some_categories = listed(&column.categories);
+        if some_categories.len() > LISTED_BYTES {
+            some_categories.truncate(some_categories.floor_char_boundary(LISTED_BYTES));
+            some_categories.push('…');
+        }
+        Self { categories: Index::new(&column.categories), some_categories, column }
     }
 
     pub fn are_numbers(&self) -> bool {
@@ -42,7 +51,7 @@ impl Cells {
                 values.extend(categories.iter().map(|_| f32::NAN));
             }
             Found::Nowhere => {
-                refuse!("{} is not among the categories {}", quoted(cell), listed(categories))
+                refuse!("{} is not among the categories {}", quoted(cell), self.some_categories)
             }
         }
         Ok(())

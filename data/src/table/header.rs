@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use csv::StringRecord;
 
-use super::number::is_value;
+use super::number::{is_number, is_value};
 use super::records::check_decoded;
 use crate::error::{Checked, refuse};
 use crate::inert::{listed, quoted};
@@ -26,6 +26,19 @@ fn filled(record: &StringRecord) -> usize {
     record.iter().filter(|cell| !cell.trim().is_empty()).count()
 }
 
+/// Judged by the table's shape alone, whatever names are wanted: it is the first row of any
+/// substance, or the first full one, or the last before rows that all hold numbers.
+fn could_be_header(records: &[StringRecord], at: usize, first_full: usize, fullest: usize) -> bool {
+    let is_substantial = |record: &&StringRecord| 2 * filled(record) > fullest;
+    let has_number = |record: &StringRecord| record.iter().any(|cell| is_number(cell.trim()));
+    let mut above = records[..at].iter().filter(is_substantial).peekable();
+    let mut below = records[at + 1..].iter().filter(is_substantial).peekable();
+    above.peek().is_none()
+        || !has_number(&records[at])
+            && (at == first_full
+                || below.peek().is_some() && below.all(has_number) && !above.any(has_number))
+}
+
 impl Header {
     /// The first record with the most `wanted` names. If none has any, the first that is as full
     /// as the fullest, which passes over titles and export details.
@@ -43,12 +56,7 @@ impl Header {
         let ranks: Vec<_> = records.iter().map(rank).collect();
         let (position, &(matches, _)) = ranks.iter().enumerate().rev().max_by_key(|it| it.1)?;
         let first_full = ranks.iter().position(|&(_, is_full)| is_full)?;
-        let is_data = |record: &StringRecord| {
-            let is_number = |cell: &str| !cell.is_empty() && is_value(cell);
-            2 * filled(record) >= fullest && record.iter().map(str::trim).any(is_number)
-        };
-        let first_data = records.iter().position(is_data).unwrap_or(first_full);
-        let is_among_rows = position != first_full && position >= first_data;
+        let is_among_rows = !could_be_header(records, position, first_full, fullest);
         let mut names = records[position].clone();
         names.trim();
         let named_width = names.len() - names.iter().rev().take_while(|n| n.is_empty()).count();

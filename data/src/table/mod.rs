@@ -78,7 +78,9 @@ impl Table {
         let mut places = header.places(&wanted)?;
         // A server could name its columns after a patient's cells, and count the rows below them.
         if request.spares_bad_rows && header.is_among_rows {
-            refuse!("the model's columns are named below rows of data; remove those rows");
+            refuse!(
+                "the model's columns are named among the rows; remove what is above the header"
+            );
         }
         let id = request.id.and_then(|_| places.pop());
         let label = label.and_then(|_| places.pop());
@@ -139,24 +141,20 @@ impl Table {
         let locate = |problem: Problem, place| {
             problem.at(format_args!("row {row}, column {}", quoted(self.header.name(place))))
         };
-        let (start, mut refusal) = (batch.values.len(), None);
-        let mut end = start;
-        for feature in &self.features {
-            end += feature.cells.width();
-            let pushed = cell(feature.place)
-                .and_then(|cell| feature.cells.push(cell, &mut self.numbers, &mut batch.values));
-            if let Err(problem) = pushed {
-                refusal.get_or_insert_with(|| locate(problem, feature.place));
-                batch.values.resize(end, 0.0);
-            }
-        }
-        match refusal {
-            Some(Problem(message)) if self.spares_bad_rows => {
-                batch.values[start..].fill(f32::INFINITY);
+        let start = batch.values.len();
+        let pushed = self.features.iter().try_for_each(|feature| {
+            cell(feature.place)
+                .and_then(|cell| feature.cells.push(cell, &mut self.numbers, &mut batch.values))
+                .map_err(|problem| locate(problem, feature.place))
+        });
+        match pushed {
+            Err(Problem(message)) if self.spares_bad_rows => {
+                let width: usize = self.features.iter().map(|it| it.cells.width()).sum();
+                batch.values.truncate(start);
+                batch.values.resize(start + width, f32::INFINITY);
                 batch.refusals.push(Refusal { row: row as usize, message });
             }
-            Some(problem) => return Err(problem),
-            None => {}
+            pushed => pushed?,
         }
         if let Some(place) = self.label {
             let class =

@@ -15,6 +15,10 @@ fn is_missing(cell: &str) -> bool {
     MISSING.iter().any(|word| cell.eq_ignore_ascii_case(word))
 }
 
+pub(super) fn is_number(cell: &str) -> bool {
+    !is_missing(cell) && Spelling::of(cell).is_some()
+}
+
 /// Whether a cell holds a number or a gap, in any spelling.
 pub(super) fn is_value(cell: &str) -> bool {
     is_missing(cell) || truth(cell).is_some() || Spelling::of(cell).is_some()

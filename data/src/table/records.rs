@@ -76,8 +76,13 @@ impl Records {
             let lined_up = first.iter().filter(|row| row.len() == header.len() && row.len() > 1);
             Some(((header.matches, lined_up.count(), header.len()), header, delimiter))
         });
-        let best = candidates.max_by_key(|(merit, ..)| *merit);
-        let (_, header, delimiter) = best.ok_or(Problem("the table is empty".into()))?;
+        let candidates: Vec<_> = candidates.collect();
+        let most_lined_up = candidates.iter().map(|((_, lined_up, _), ..)| *lined_up).max();
+        let best = candidates.into_iter().max_by_key(|(merit, ..)| *merit);
+        let ((_, lined_up, _), mut header, delimiter) =
+            best.ok_or(Problem("the table is empty".into()))?;
+        // Split at its decimal commas, a row of data can look like the first full one.
+        header.is_among_rows |= header.position > 0 && Some(lined_up) < most_lined_up;
         let whole: Box<dyn Read + Send> = Box::new(Cursor::new(head.clone()).chain(text));
         let mut reader = parser(whole.take(limits::ROW_BYTES), delimiter);
         let skipped = header.position + 1;

@@ -173,3 +173,29 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_schema_from_a_server_cannot_take_a_patients_row_for_the_header() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("table.csv");
+    let rows = |text: &str, names: &[&str]| {
+        std::fs::write(&path, text).unwrap();
+        let schema = Schema::Table(names.iter().copied().map(Column::number).collect());
+        let reader = tacita_data::Reader::open(&path, Request::new(&schema).sparing_bad_rows());
+        reader.ok().map(|mut reader| reader.read_all().unwrap().len())
+    };
+    for (text, name) in [
+        ("hiv,ward\nno,a\nyes,b\nno,c\nno,4\nno,d\n", "yes"),
+        ("hiv,age\nno,60\nyes,70\nno,80\n", "yes"),
+        ("hiv;bmi\nyes;2,5x\nno;3,5x\n", "yes;2"),
+    ] {
+        assert_eq!(rows(text, &[name]), None, "{text}");
+    }
+    for above in ["", "Export\n", "Date,2024\n\n", "who,lab,lab\n", "Ward,north,all\nBy,us,\n"] {
+        assert_eq!(
+            rows(&format!("{above}id,age,bmi\na,60,21\nb,70,22\n"), &["age"]),
+            Some(2),
+            "{above}"
+        );
+    }
+}

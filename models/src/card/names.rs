@@ -1,6 +1,6 @@
 //! How much text a card may make a client handle.
 
-use tacita_data::{Schema, inert::quoted};
+use tacita_data::{Schema, inert::quoted, names::repeated};
 
 use super::Card;
 use crate::integer::Invalid;
@@ -34,12 +34,20 @@ fn names(schema: &Schema) -> impl Iterator<Item = &String> {
 impl Card {
     /// Not a part of [`Self::validate`], since a model's file may be older than these limits.
     pub fn check_names(&self) -> Result<(), Invalid> {
+        if let Some(name) = repeated(self.heads.iter().map(|head| &*head.name)) {
+            return Err(Invalid(format!("two outputs are named {}", quoted(name))));
+        }
         check_names(&self.schema, self.classes().chain(&self.label))
     }
 
     /// How many columns, categories and classes it names.
     pub fn name_count(&self) -> usize {
         names(&self.schema).chain(self.classes()).count()
+    }
+
+    /// The length of its columns' and categories' names together.
+    pub fn name_bytes(&self) -> usize {
+        names(&self.schema).map(String::len).sum()
     }
 
     fn classes(&self) -> impl Iterator<Item = &String> {

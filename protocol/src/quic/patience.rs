@@ -18,6 +18,9 @@ const TIME_PER_BYTE: Duration = Duration::from_millis(1);
 /// A keep-alive is smaller than this, and earns nothing.
 const SMALLEST_PACKET: u64 = 128;
 
+/// More than a send window holds.
+const MOST_QUEUED: u64 = 8 << 20;
+
 /// How often a wait looks at what has been delivered meanwhile.
 const GLANCE: Duration = Duration::from_secs(1);
 
@@ -29,13 +32,21 @@ struct State {
     left: Duration,
     /// Bytes that have moved since the last wait.
     moved: u64,
+    /// What deliveries may still earn. A peer can make us send packets that carry nothing of ours.
+    queued: u64,
     last_delivery: Instant,
 }
 
 impl Patience {
     pub fn new() -> Self {
         let limit = Duration::MAX;
-        Self(Mutex::new(State { limit, left: limit, moved: 0, last_delivery: Instant::now() }))
+        Self(Mutex::new(State {
+            limit,
+            left: limit,
+            moved: 0,
+            queued: 0,
+            last_delivery: Instant::now(),
+        }))
     }
 
     pub fn set(&self, limit: Duration) {
@@ -47,11 +58,19 @@ impl Patience {
         self.state().moved += bytes as u64;
     }
 
+    /// These bytes are on their way, and will gain headers.
+    pub fn queued(&self, bytes: usize) {
+        let mut state = self.state();
+        state.queued = MOST_QUEUED.min(state.queued + SMALLEST_PACKET + (bytes + bytes / 8) as u64);
+    }
+
     /// The peer has acknowledged a packet of this size.
     pub fn delivered(&self, bytes: u64, now: Instant) {
-        if bytes >= SMALLEST_PACKET {
-            let mut state = self.state();
-            (state.moved, state.last_delivery) = (state.moved + bytes, now);
+        let mut state = self.state();
+        if bytes >= SMALLEST_PACKET && state.queued > 0 {
+            let bytes = bytes.min(state.queued);
+            (state.queued, state.moved) = (state.queued - bytes, state.moved + bytes);
+            state.last_delivery = now;
         }
     }
 
@@ -103,7 +122,12 @@ mod tests {
 
     #[test]
     fn a_slow_link_is_waited_for_and_a_trickle_is_not() {
-        assert_eq!(lasts(|patience| patience.delivered(1200, Instant::now())), 3600);
+        let sending = |patience: &Patience| {
+            patience.queued(1150);
+            patience.delivered(1200, Instant::now());
+        };
+        assert_eq!(lasts(sending), 3600);
+        assert_eq!(lasts(|patience| patience.delivered(1200, Instant::now())), 29, "only padding");
         assert_eq!(lasts(|patience| patience.received(1200)), 3600);
         assert_eq!(lasts(|patience| patience.received(500)), 59);
         assert_eq!(lasts(|patience| patience.delivered(50, Instant::now())), 29);

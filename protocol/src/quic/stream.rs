@@ -37,6 +37,7 @@ impl Transport for Stream {
                         _ => Error::Ended,
                     },
                 )?;
+            self.connection.patience.queued(written.bytes);
             if written.chunks == 1 {
                 break;
             }

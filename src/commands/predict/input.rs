@@ -11,6 +11,9 @@ use crate::error::{Error, Result};
 /// What is read at a time, at most, however wide the rows are.
 const BATCH_VALUES: usize = 1 << 22;
 
+/// What a row's categories may take without counting against `--memory`.
+const FREE_ROW_BYTES: usize = 1 << 10;
+
 /// What is printed beside a row's answers, or in their place.
 #[derive(Serialize, Deserialize)]
 pub struct Caption {
@@ -91,7 +94,14 @@ impl Input {
     }
 
     pub fn read(&mut self, mut source: Source) -> Result {
+        // A card makes many codes of one cell by listing many categories.
+        let categories = source.card.schema.columns().iter().map(|it| it.categories.len());
+        let surplus = (self.code_bytes * categories.sum::<usize>()).saturating_sub(FREE_ROW_BYTES);
         while let Some((captions, codes)) = source.next()? {
+            if (source.rows * surplus) >> 20 > source.args.memory as usize {
+                let why = "the model's categories make these rows too large; --memory allows more";
+                return Err(Error::in_file(&source.args.data, why));
+            }
             for refusal in captions.iter().filter_map(|caption| caption.refusal.as_ref()) {
                 self.refused += 1;
                 if self.refused <= Self::NAMED_REFUSALS {

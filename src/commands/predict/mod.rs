@@ -3,6 +3,7 @@
 mod input;
 mod printer;
 mod private;
+mod progress;
 mod spool;
 mod table;
 
@@ -57,7 +58,6 @@ pub struct Args {
     check: bool,
     /// The most memory that a server's model may take, for each connection
     #[arg(long, value_name = "MIB", default_value_t = (DEFAULT_MEMORY >> 20) as u32)]
-    #[arg(conflicts_with = "local")]
     memory: u32,
     /// Only the first N rows
     #[arg(long, value_name = "N")]

@@ -3,15 +3,15 @@
 //! The file is read before the first request, behind a [`Pace`]. Between requests only records of
 //! fixed sizes move. No answer is looked at until every connection is closed.
 
-use std::{thread, time::Duration};
+use std::time::Duration;
 
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use tacita_client::prediction::{Allowance, Pace, Replicas, Replies};
 
 use super::{
     Args,
     input::{Input, Source},
     printer::Printer,
+    progress::Progress,
     refusal_notice,
     spool::Spool,
     table::Format,
@@ -21,11 +21,8 @@ use crate::{
     output::{Destination, note},
 };
 
-const READING: Allowance = Allowance {
-    fixed: Duration::from_millis(2),
-    per_row: Duration::from_micros(5),
-    per_number: Duration::from_nanos(150),
-};
+/// For opening a file, beyond reading its cells.
+const OPENING: Duration = Duration::from_millis(1);
 
 pub fn run(
     args: &Args,
@@ -41,27 +38,24 @@ pub fn run(
 
     let pace = Pace::start();
     let read = Source::open(args, &card, servers.batch_rows()).and_then(|rows| input.read(rows));
-    // Standard error may be slow, or never read.
-    let refusals = refusal_notice(args, &input).filter(|_| read.is_ok());
-    let telling = thread::Builder::new().spawn(move || refusals.into_iter().for_each(note));
-    pace.finish(READING.of(input.rows, card.schema.width()));
-    let telling = read.and(telling.map_err(Error::failure))?;
+    let progress = read.and_then(|()| Progress::start(refusal_notice(args, &input), input.rows));
+    pace.finish(Allowance::reading(&card).plus(OPENING), input.rows);
+    let progress = progress?;
 
     let rows = input.rows;
     let (codes, captions) = input.into_batches()?;
     let mut replies = Spool::new();
     let asked = printer.check_size(rows).and_then(|()| {
         servers.check_budget(rows)?;
-        let progress = bar(rows);
         servers.ask_each(codes, |batch| {
-            progress.inc(batch.rows(&card) as u64);
+            progress.add(batch.rows(&card));
             replies.push(bytemuck::cast_slice(batch.words()))
         })
     });
     let (troubles, stats) = (servers.troubles(), servers.stats().clone());
     drop(servers);
 
-    telling.join().ok();
+    progress.finish();
     for (words, captions) in replies.into_records()?.zip(captions) {
         printer.print(captions?, &Replies::from_words(bytemuck::pod_collect_to_vec(&words?)))?;
     }
@@ -73,12 +67,4 @@ pub fn run(
         file.finish()?;
     }
     finished
-}
-
-/// It is drawn only if standard error is a terminal.
-fn bar(rows: usize) -> ProgressBar {
-    let style = ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len} rows, {eta} left");
-    ProgressBar::new(rows as u64)
-        .with_style(style.expect("a valid template"))
-        .with_finish(ProgressFinish::AndClear)
 }

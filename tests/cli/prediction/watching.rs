@@ -78,7 +78,7 @@ fn a_column_named_after_a_patients_cell_finds_no_header() {
     let model = altered(|card| card.schema = Schema::Table(cells.map(Column::number).collect()));
     let (client, binding, stream) = meet(&clinic, TEST_ROWS);
     assert_eq!(watch(&model, binding, stream).0, []);
-    client.finish().fails(2, &["named below rows of data"]);
+    client.finish().fails(2, &["named among the rows"]);
 }
 
 #[test]

@@ -22,9 +22,7 @@ use tacita_protocol::{
 };
 use zeroize::Zeroizing;
 
-use super::{
-    Client, DEFAULT_MEMORY, Error, Prediction, Replies, Stats, answer_width, call::Call, memory,
-};
+use super::{Client, DEFAULT_MEMORY, Error, Prediction, Replies, Stats, call::Call, memory};
 pub use handle::Handle;
 use slots::{Place, Slots};
 
@@ -202,7 +200,7 @@ impl Replicas {
     ) -> Result<(), E> {
         self.slots.begin_call();
         let (mut batches, mut waiting) = (batches.peekable(), VecDeque::new());
-        let batch_numbers = self.batch_rows * answer_width(&self.card);
+        let batch_numbers = self.batch_rows * memory::answer_width(&self.card);
         // The batches that `take` has not had yet. The last is the latest to be numbered.
         let mut owed: VecDeque<Option<Replies>> = VecDeque::new();
         loop {
