@@ -1,7 +1,7 @@
 //! Weighted means of float arrays, at four bytes a value, that neither clip nor wrap.
 //!
 //! Sites first sum their [`bound`]s (as [`crate::wide`] numbers), which gives the [`Scale`]. Then
-//! they sum their encoded arrays. A list of arrays takes a scale for each.
+//! they sum their encoded arrays.
 
 use rand::Rng;
 use serde::{Deserialize, Serialize};

@@ -21,6 +21,7 @@ pub struct Step {
     /// The training round, from 1.
     pub round: Option<u32>,
     pub width: Width,
+    /// For a custom job's update, the least: its request may ask for more precision.
     pub words: usize,
     /// Whether the sum may go on without absent sites. If not, it covers the whole roster.
     pub may_miss_sites: bool,
@@ -148,7 +149,10 @@ impl Schedule {
 
     /// Refuses a sum over `sites` sites that cannot be the one for the step at `place`.
     pub(crate) fn check_sum(&self, place: usize, sum: &Words, sites: usize) -> Result<()> {
-        let step = &self.steps[place];
+        self.check_sum_for(&self.steps[place], sum, sites)
+    }
+
+    pub(crate) fn check_sum_for(&self, step: &Step, sum: &Words, sites: usize) -> Result<()> {
         if (sum.width(), sum.len()) != (step.width, step.words) {
             return Err(Error::ImplausibleSum(step.purpose));
         }

@@ -1,6 +1,4 @@
-//! A model as a list of arrays, and changes to it.
-//!
-//! Only changes are narrowed to 32 bits, so whatever no site changes stays exactly as it is.
+//! A model as a list of arrays.
 
 use std::fmt;
 use std::sync::Arc;
@@ -31,7 +29,7 @@ pub enum Values {
 #[derive(Clone)]
 pub struct Array {
     form: Form,
-    values: Values,
+    pub(super) values: Values,
 }
 
 /// Arrays of a job's forms, as they are sent. Cheap to clone.
@@ -79,31 +77,6 @@ impl Array {
     pub fn form(&self) -> &Form {
         &self.form
     }
-
-    /// How far each value is from the one in `old`. An infinity that stays has not changed.
-    pub(super) fn changes_from(self, old: &[u8]) -> Vec<f32> {
-        let wide = old.as_chunks::<8>().0;
-        match self.values {
-            Values::F32(mut new) => {
-                for (new, &old) in new.iter_mut().zip(old.as_chunks().0) {
-                    let old = f32::from_le_bytes(old);
-                    *new = if *new == old { 0.0 } else { *new - old };
-                }
-                new
-            }
-            Values::F64(new) => {
-                let change = |(new, &old): (f64, &[u8; 8])| {
-                    let old = f64::from_le_bytes(old);
-                    if new == old { 0.0 } else { (new - old) as f32 }
-                };
-                new.into_iter().zip(wide).map(change).collect()
-            }
-            Values::I64(new) => {
-                let old = wide.iter().map(|&old| i128::from(i64::from_le_bytes(old)));
-                new.into_iter().zip(old).map(|(new, old)| (i128::from(new) - old) as f32).collect()
-            }
-        }
-    }
 }
 
 impl Parameters {
@@ -121,7 +94,7 @@ impl Parameters {
     }
 
     /// `None` unless `bulk` is as long as the job's arrays.
-    pub(super) fn of(job: &Job, bulk: Bulk) -> Option<Self> {
+    pub(crate) fn of(job: &Job, bulk: Bulk) -> Option<Self> {
         let fits = bulk.bytes().len() == job.arrays().iter().map(Form::bytes).sum::<usize>();
         fits.then(|| Self { forms: job.arrays().clone(), bulk })
     }
@@ -157,32 +130,8 @@ impl Parameters {
         }
     }
 
-    /// With a list of changes added to each array. Integers move to the nearest one.
-    pub(super) fn changed_by(&self, changes: &[Vec<f32>]) -> Self {
-        let mut bytes = self.bulk.bytes().to_vec();
-        let mut rest = &mut bytes[..];
-        for (form, changes) in self.forms.iter().zip(changes) {
-            let own;
-            (own, rest) = rest.split_at_mut(form.bytes());
-            match form.element {
-                Element::F32 => {
-                    add(own, changes, |x, by| (f32::from_le_bytes(x) + by).to_le_bytes())
-                }
-                Element::F64 => {
-                    add(own, changes, |x, by| {
-                        (f64::from_le_bytes(x) + f64::from(by)).to_le_bytes()
-                    });
-                }
-                Element::I64 => add(own, changes, |x, by| {
-                    i64::from_le_bytes(x).saturating_add(by.round() as i64).to_le_bytes()
-                }),
-            }
-        }
+    /// Arrays of the same forms.
+    pub(super) fn with_values(&self, bytes: Vec<u8>) -> Self {
         Self { forms: self.forms.clone(), bulk: Bulk::new(bytes) }
     }
-}
-
-fn add<const N: usize>(bytes: &mut [u8], changes: &[f32], sum: impl Fn([u8; N], f32) -> [u8; N]) {
-    let values = bytes.as_chunks_mut::<N>().0.iter_mut();
-    values.zip(changes).for_each(|(value, &change)| *value = sum(*value, change));
 }

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Metrics, Parameters, Task, mean_metrics, rounds};
+use super::precision::{Extent, Precision};
+use super::{MAX_UPDATE_WORDS, Metrics, Parameters, Task, mean_metrics, rounds, update};
 use crate::coordinator::damaged;
-use crate::fixed::{self, Scale};
 use crate::sum::to_bytes;
-use crate::{Bulk, Error, Report, Request, Result, Schedule, Words, wide};
+use crate::{Bulk, Error, Report, Request, Result, Schedule, Step, Words, wide};
 
 const SPOILT: &str = "its sum was implausible";
 
@@ -22,7 +22,7 @@ pub struct Leader {
 struct State {
     step: u32,
     /// One for each array between a round's two sums, and otherwise none.
-    scales: Vec<Scale>,
+    precisions: Vec<Precision>,
     report: Report,
     metrics: BTreeMap<u32, Metrics>,
 }
@@ -53,17 +53,30 @@ impl Leader {
 
     /// The open request, or `None` when the job is done.
     pub fn request(&self) -> Option<Request> {
-        let State { step, scales, .. } = &self.state;
-        self.task().map(|_| Request::new(*step as usize, self.parameters.bulk.clone(), scales))
+        let State { step, precisions, .. } = &self.state;
+        self.task().map(|_| Request::new(*step as usize, self.parameters.bulk.clone(), precisions))
+    }
+
+    /// The length of the open request's terms, which for an update follows from its precisions.
+    pub fn words(&self, step: &Step) -> usize {
+        match &self.state.precisions[..] {
+            [] => step.words,
+            precisions => update::words(self.parameters.forms(), precisions),
+        }
     }
 
     /// Takes the sum of the answers of `sites` sites to the open request.
     pub fn absorb(&mut self, sum: Words, sites: usize) -> Result<()> {
         let task = self.task().ok_or(Error::UnknownStep(self.state.step))?;
-        self.schedule.check_sum(self.state.step as usize, &sum, sites)?;
+        let step = &self.schedule.steps()[self.state.step as usize];
+        self.schedule.check_sum_for(
+            &Step { words: self.words(step), ..step.clone() },
+            &sum,
+            sites,
+        )?;
         let (round, outcome) = match task {
-            Task::Train(round) => (round, self.agree(round, &wide::decode(sum.as_u64()))),
-            Task::Update(round) => (round, self.update(sum.as_u32())),
+            Task::Train(round) => (round, self.agree(round, &wide::decode(sum.as_u64()), sites)?),
+            Task::Update(round) => (round, self.update(sum.as_u64(), sites)),
             Task::Test => {
                 self.keep_metrics(rounds(self.schedule.job()), &wide::decode(sum.as_u64()));
                 return self.go_to(self.state.step + 1);
@@ -103,21 +116,35 @@ impl Leader {
         Task::at(self.schedule.job(), self.state.step)
     }
 
-    fn agree(&mut self, round: u32, totals: &[f64]) -> Option<()> {
-        let (metrics, bounds) = totals.split_at(totals.len() - self.parameters.forms().len());
+    /// `None` if the round must be given up.
+    fn agree(&mut self, round: u32, totals: &[f64], sites: usize) -> Result<Option<()>> {
+        let forms = self.schedule.job().arrays().clone();
+        let (totals, extents) = totals.split_at(totals.len() - forms.len() * Extent::NUMBERS);
+        let (&rows, metrics) = totals.split_last().expect("the step's length");
+        if rows == 0.0 {
+            return Err(Error::Data(format!(
+                "every site's fit reported zero rows in round {round}, so there is no mean"
+            )));
+        }
         self.keep_metrics(round - 1, metrics);
-        self.state.scales =
-            bounds.iter().map(|&bound| Scale::agree(bound)).collect::<Option<_>>()?;
-        Some(())
+        let agree =
+            |(form, &extent)| Precision::agree(extent, update::significant_bits(form), sites);
+        let precisions: Option<Vec<_>> =
+            forms.iter().zip(extents.as_chunks().0).map(agree).collect();
+        let Some(precisions) = precisions else { return Ok(None) };
+        if update::words(&forms, &precisions) > MAX_UPDATE_WORDS {
+            return Err(Error::Training(format!(
+                "the arrays span so many orders of magnitude that their sum would pass the limit of \
+                 {MAX_UPDATE_WORDS} words"
+            )));
+        }
+        self.state.precisions = precisions;
+        Ok(Some(()))
     }
 
-    fn update(&mut self, mut sum: &[u32]) -> Option<()> {
-        let scales = std::mem::take(&mut self.state.scales);
-        let mut changes = Vec::new();
-        for (form, scale) in self.parameters.forms().iter().zip(scales) {
-            changes.push(scale.decode(sum.split_off(..form.values() + fixed::TRAILER)?)?);
-        }
-        self.parameters = self.parameters.changed_by(&changes);
+    fn update(&mut self, sum: &[u64], sites: usize) -> Option<()> {
+        let precisions = std::mem::take(&mut self.state.precisions);
+        self.parameters = update::mean(&self.parameters, &precisions, sum, sites)?;
         Some(())
     }
 
@@ -130,7 +157,7 @@ impl Leader {
 
     fn give_up(&mut self, round: u32, why: &str) -> Result<()> {
         self.state.report.round(round).rolled_back = Some(why.into());
-        self.state.scales.clear();
+        self.state.precisions.clear();
         self.go_to(2 * round)
     }
 

@@ -9,9 +9,12 @@ use std::io;
 use serde::{Deserialize, Serialize};
 use tacita_data::inert::quoted;
 
-use super::{Array, Metrics, Parameters, Task, mean_metrics, metric_names, rounds};
+use super::precision::Precision;
+use super::update::{self, Update};
+use super::{
+    Array, MAX_UPDATE_WORDS, Metrics, Parameters, Task, mean_metrics, metric_names, rounds,
+};
 use crate::algorithm::SecretRng;
-use crate::fixed::{self, Scale};
 use crate::sum::to_bytes;
 use crate::{Digest, Error, Request, Result, Schedule, Words, restore, wide};
 
@@ -40,7 +43,8 @@ pub struct Member<T> {
     schedule: Schedule,
     trainer: T,
     account: Account,
-    update: Option<Update>,
+    /// With its round.
+    update: Option<(u32, Update)>,
     result: Option<(Parameters, Metrics)>,
 }
 
@@ -52,12 +56,6 @@ struct Account {
     source: (u32, Digest),
     /// The latest round in which the trainer has run.
     trained: u32,
-}
-
-struct Update {
-    round: u32,
-    changes: Vec<Vec<f32>>,
-    rows: u32,
 }
 
 impl<T: Trainer> Member<T> {
@@ -101,24 +99,19 @@ impl<T: Trainer> Member<T> {
         mut save: impl FnMut(&[u8]) -> io::Result<()>,
     ) -> Result<Words> {
         self.admit(request, &mut save)?;
-        let (task, parameters, scales) = self.parse(request)?;
+        let (task, parameters, precisions) = self.parse(request)?;
         let secret: &mut SecretRng = &mut rand::make_rng();
         Ok(match task {
             Task::Train(round) => {
                 let mut numbers = self.evaluate(&parameters, round - 1)?;
-                let Update { changes, rows, .. } = self.fit(&parameters, round)?;
-                numbers.extend(changes.iter().map(|changes| fixed::bound(changes, *rows)));
+                let update = self.fit(&parameters, round)?;
+                numbers.extend([update.rows.into()].into_iter().chain(update.extents()));
                 self.keep(Account { trained: round, ..self.account }, save)?;
                 Words::U64(wide::encode(numbers, secret))
             }
             Task::Update(round) => {
-                let mut term =
-                    Vec::with_capacity(self.schedule.steps()[request.step as usize].words);
-                let Update { changes, rows, .. } = self.fit(&parameters, round)?;
-                for (changes, scale) in changes.iter().zip(scales) {
-                    scale.encode(changes, *rows, secret, &mut term);
-                }
-                Words::U32(term)
+                let words = update::words(parameters.forms(), &precisions);
+                Words::U64(self.fit(&parameters, round)?.term(&precisions, words, secret))
             }
             Task::Test => {
                 let numbers = self.evaluate(&parameters, rounds(self.schedule.job()))?;
@@ -133,16 +126,17 @@ impl<T: Trainer> Member<T> {
         self.result.as_ref().map(|(parameters, metrics)| (parameters, metrics.clone()))
     }
 
-    fn parse(&self, request: &Request) -> Result<(Task, Parameters, Vec<Scale>)> {
+    fn parse(&self, request: &Request) -> Result<(Task, Parameters, Vec<Precision>)> {
         let (job, step) = (self.schedule.job(), request.step);
         let task = Task::at(job, step).ok_or(Error::UnknownStep(step))?;
         let parameters =
             Parameters::of(job, request.bulk.clone()).ok_or(Error::MalformedRequest)?;
-        let scales: Vec<Scale> = request.parse_detail()?;
-        if scales.len() != if let Task::Update(_) = task { job.arrays().len() } else { 0 } {
-            return Err(Error::MalformedRequest);
-        }
-        Ok((task, parameters, scales))
+        let precisions: Vec<Precision> = request.parse_detail()?;
+        let fits = precisions.len()
+            == if let Task::Update(_) = task { job.arrays().len() } else { 0 }
+            && precisions.iter().all(|precision| precision.is_valid())
+            && update::words(job.arrays(), &precisions) <= MAX_UPDATE_WORDS;
+        fits.then_some((task, parameters, precisions)).ok_or(Error::MalformedRequest)
     }
 
     fn keep(&mut self, account: Account, save: impl FnOnce(&[u8]) -> io::Result<()>) -> Result<()> {
@@ -150,20 +144,13 @@ impl<T: Trainer> Member<T> {
     }
 
     fn fit(&mut self, parameters: &Parameters, round: u32) -> Result<&Update> {
-        if let Some(update) = self.update.take().filter(|update| update.round == round) {
-            return Ok(self.update.insert(update));
+        if let Some(kept) = self.update.take().filter(|(trained, _)| *trained == round) {
+            return Ok(&self.update.insert(kept).1);
         }
         let Fitted { arrays, rows } = self.trainer.fit(parameters, round)?;
         parameters.check(&arrays)?;
-        let rows = self.weight("fit", rows)?;
-        let pairs = arrays.into_iter().zip(parameters.iter());
-        let changes: Vec<_> = pairs.map(|(new, (_, old))| new.changes_from(old)).collect();
-        if let Some(place) = changes.iter().position(|it| !fixed::bound(it, 1).is_finite()) {
-            return Err(Error::Data(format!(
-                "fit gave NaN, an infinity or too large a change in array {place}"
-            )));
-        }
-        Ok(self.update.insert(Update { round, changes, rows }))
+        let update = Update::new(arrays, parameters, self.weight("fit", rows)?)?;
+        Ok(&self.update.insert((round, update)).1)
     }
 
     /// A count of rows and a weighted value for each of the job's metrics.

@@ -1,20 +1,22 @@
 //! Federated averaging of any list of arrays, which each site trains in its own way.
 //!
-//! A round takes two sums: one agrees on a scale for each array, and the other adds up the sites'
-//! changes. A round's result is evaluated within the next round's first sum.
+//! A round takes two sums: one agrees on a precision for each array, and the other adds up the sites'
+//! arrays. A round's result is evaluated within the next round's first sum.
 
 mod arrays;
 mod leader;
 mod member;
+mod precision;
 #[cfg(test)]
 mod tests;
+mod update;
 
 use std::collections::BTreeMap;
 
 pub use self::arrays::{Array, Element, Form, Parameters, Values};
 pub use self::leader::Leader;
 pub use self::member::{Evaluation, Fitted, Member, Trainer};
-use crate::fixed::{self, Scale};
+use self::precision::{Extent, Precision};
 use crate::{Error, Job, Result, Step, Width, wide};
 
 /// Measures of a model by name, such as its loss.
@@ -26,6 +28,8 @@ pub(crate) const NEEDS_ARRAYS: &str =
 const DEFAULT_ROUNDS: u32 = 10;
 const DEFAULT_METRICS: [&str; 2] = ["loss", "accuracy"];
 const MAX_ARRAYS: usize = 10_000;
+/// Twice the most values that a job may have.
+const MAX_UPDATE_WORDS: usize = 1 << 29;
 
 #[derive(Clone, Copy)]
 enum Task {
@@ -55,7 +59,7 @@ fn metric_names(job: &Job) -> Vec<String> {
 }
 
 /// The means in `totals`, which begin with a count of rows and a weighted total for each metric.
-fn mean_metrics(job: &Job, totals: &[f64]) -> Metrics {
+pub(crate) fn mean_metrics(job: &Job, totals: &[f64]) -> Metrics {
     let mean = |(name, &[rows, total]): (String, &[f64; 2])| {
         (1.0..=f64::from(u32::MAX)).contains(&rows).then_some((name, total / rows))
     };
@@ -71,23 +75,20 @@ pub(crate) fn steps(job: &Job) -> Result<Vec<Step>> {
         return Err(Error::Job(format!("a custom job takes at most {MAX_ARRAYS} arrays")));
     }
     let metric_words = 2 * metric_names(job).len() * wide::WORDS;
-    let bytes = forms.iter().map(|form| form.bytes() + size_of::<Scale>()).sum::<usize>() + 8;
+    let bytes = forms.iter().map(|form| form.bytes() + size_of::<Precision>()).sum::<usize>() + 8;
     let step = |purpose, width, words, bytes| Step {
         compared_first: true,
         ..Step::new(purpose, width, words, bytes)
     };
     let train = step(
-        "each array's largest change, and the metrics of the round before with their row counts",
+        "the training rows, each array's largest and smallest size, and the metrics of the round \
+         before with their row counts",
         Width::U64,
-        metric_words + forms.len() * wide::WORDS,
+        metric_words + (1 + forms.len() * Extent::NUMBERS) * wide::WORDS,
         bytes,
     );
-    let update = step(
-        "the changes to the arrays, and the training rows",
-        Width::U32,
-        forms.iter().map(|form| form.values() + fixed::TRAILER).sum(),
-        bytes,
-    );
+    let update =
+        step("the trained arrays, weighted by rows", Width::U64, update::words(forms, &[]), bytes);
     let test =
         step("the final model's metrics, with their row counts", Width::U64, metric_words, bytes);
     let in_round = |round| {

@@ -1,5 +1,7 @@
 use std::path::Path;
 
+use proptest::prelude::*;
+
 use super::*;
 use crate::{Request, Schedule, Words};
 
@@ -65,13 +67,17 @@ fn answer(member: &mut Member<Fixed>, request: &Request) -> Result<(Words, Vec<u
     Ok((term, saved))
 }
 
-/// The coordinator restarts after the sum.
-fn take_step(half: &mut Leader, members: &mut [Member<Fixed>]) {
+fn sum(half: &Leader, members: &mut [Member<Fixed>]) -> Words {
     let request = half.request().unwrap();
     let mut terms = members.iter_mut().map(|member| answer(member, &request).unwrap().0);
     let mut sum = terms.next().unwrap();
     terms.for_each(|term| sum.add(&term));
-    half.absorb(sum, members.len()).unwrap();
+    sum
+}
+
+/// The coordinator restarts after the sum.
+fn take_step(half: &mut Leader, members: &mut [Member<Fixed>]) {
+    half.absorb(sum(half, members), members.len()).unwrap();
     *half = leader(Some(&half.save()));
 }
 
@@ -126,4 +132,109 @@ fn a_site_refuses_requests_that_do_not_fit() {
     assert!(matches!(refusal(changed), Some(Error::MalformedRequest)));
     assert!(refusal(second).is_none());
     assert!(matches!(refusal(first), Some(Error::Replayed { asked: 0, answered: 1 })));
+}
+
+/// The arrays after one round in which each site gives its array, whatever it was sent.
+fn averaged(old: Values, sites: [(Values, u64); 3]) -> Result<Vec<f64>> {
+    let array = |values: Values| {
+        let length = match &values {
+            Values::F32(values) => values.len(),
+            Values::F64(values) => values.len(),
+            Values::I64(values) => values.len(),
+        };
+        vec![Array::new(vec![length], values)]
+    };
+    let old = Parameters::new(&array(old));
+    let schedule = Schedule::federated(&Job::parse(JOB, Path::new(""))?.with_arrays(old.forms()))?;
+    let mut members = sites.map(|(values, rows)| {
+        Member::new(&schedule, Fixed { arrays: array(values), rows }, None).unwrap()
+    });
+    let mut leader = Leader::new(&schedule, old, None)?;
+    for _ in 0..2 {
+        leader.absorb(sum(&leader, &mut members), members.len())?;
+    }
+    assert_eq!(leader.report().rounds[0].rolled_back, None);
+    let (form, bytes) = leader.parameters().iter().next().unwrap();
+    let wide = bytes.as_chunks().0.iter();
+    Ok(match form.element {
+        Element::F32 => bytes.as_chunks().0.iter().map(|&x| f32::from_le_bytes(x).into()).collect(),
+        Element::F64 => wide.map(|&x| f64::from_le_bytes(x)).collect(),
+        Element::I64 => wide.map(|&x| i64::from_le_bytes(x) as f64).collect(),
+    })
+}
+
+#[test]
+fn small_variances_stay_right_beside_a_large_one() {
+    let variances = [50_000.0, 1e-3, 1e-6, 1e-9, 1e-20, 1e-36, 0.0];
+    let site = |factor: f32, rows| (Values::F32(variances.map(|x| x * factor).into()), rows);
+    let sites = [site(0.5, 15_000), site(1.0, 5_000), site(2.5, 5_000)];
+    let means = averaged(Values::F32(vec![1.0; 7]), sites).unwrap();
+    for (mean, variance) in means.into_iter().zip(variances.map(f64::from)) {
+        assert!((mean - variance).abs() <= 1e-6 * variance, "{mean} for {variance}");
+    }
+}
+
+#[test]
+fn what_no_site_changes_stays_exactly_and_what_all_zero_is_zero() {
+    let old = [0.1, 1e-300, f64::MIN, f64::INFINITY, f32::MIN.into(), 1e-30, 7.0];
+    let new = [&old[..5], &[0.0, 1e9]].concat();
+    let sites = [3, 1_000_000_007, 11].map(|rows| (Values::F64(new.clone()), rows));
+    assert_eq!(averaged(Values::F64(old.into()), sites).unwrap(), new);
+}
+
+#[test]
+fn a_small_count_stays_right_beside_a_large_one() {
+    let sites = [1, 2, 6].map(|count| (Values::I64(vec![count << 45, count]), 60_000));
+    assert_eq!(averaged(Values::I64(vec![0; 2]), sites).unwrap(), [(3u64 << 45) as f64, 3.0]);
+}
+
+#[test]
+fn a_round_without_rows_ends_the_job() {
+    let site = |value, rows| (Values::F32(vec![value]), rows);
+    let mean =
+        |rows| averaged(Values::F32(vec![1.0]), [site(2.0, 0), site(3.0, 0), site(4.0, rows)]);
+    assert!(mean(0).unwrap_err().to_string().contains("zero rows in round 1"));
+    assert_eq!(mean(1).unwrap(), [4.0]);
+}
+
+#[test]
+fn an_update_beyond_the_agreed_range_spoils_its_round() {
+    for restarted in [&[0][..], &[0, 1, 2]] {
+        let (mut leader, mut members) = (leader(None), members());
+        let first = leader.request().unwrap();
+        let saved = members.each_mut().map(|member| answer(member, &first).unwrap().1);
+        take_step(&mut leader, &mut members);
+        // One term that does not fit, or three that only together do not.
+        let value = if restarted.len() == 1 { 1e6 } else { 5e3 };
+        restarted.iter().for_each(|&site| members[site] = member(value, 1, Some(&saved[site])));
+        take_step(&mut leader, &mut members);
+        assert!(leader.report().rounds[0].rolled_back.is_some());
+    }
+}
+
+proptest! {
+    #[test]
+    fn every_mean_is_right_at_its_own_scale(
+        values in prop::collection::vec((prop::array::uniform4(-1f64..1.0), -30..38), 1..8),
+        rows in prop::array::uniform3(1..1_000_000_000u64),
+        is_double: bool,
+    ) {
+        let column = |site: usize| -> Vec<f64> {
+            let exact = values.iter().map(|(of_sites, power)| of_sites[site] * 10f64.powi(*power));
+            exact.map(|value| if is_double { value } else { (value as f32).into() }).collect()
+        };
+        let array = |site| match is_double {
+            true => Values::F64(column(site)),
+            false => Values::F32(column(site).into_iter().map(|value| value as f32).collect()),
+        };
+        let means = averaged(array(3), [0, 1, 2].map(|site| (array(site), rows[site]))).unwrap();
+        for (place, found) in means.into_iter().enumerate() {
+            let share = |site: usize| rows[site] as f64 / rows.iter().sum::<u64>() as f64;
+            let terms = [0, 1, 2].map(|site| column(site)[place] * share(site));
+            let size: f64 = terms.iter().map(|term| term.abs()).sum();
+            let error = (found - terms.iter().sum::<f64>()).abs();
+            let allowed = if is_double { 2e-12 } else { 1.1e-6 };
+            prop_assert!(error <= size * allowed);
+        }
+    }
 }

@@ -57,6 +57,11 @@ pub trait Half {
     /// The open request, or `None` when the job is done.
     fn request(&self) -> Option<Request>;
 
+    /// The length of the terms that answer the open request, which is for `step`.
+    fn words(&self, step: &Step) -> usize {
+        step.words
+    }
+
     /// Takes the sum of the answers of `sites` sites to the open request.
     fn absorb(&mut self, sum: Words, sites: usize) -> tacita_federation::Result<()>;
 
@@ -69,8 +74,10 @@ pub trait Half {
 
 /// For types whose own methods are those of a half.
 macro_rules! half {
-    ($half:ty) => {
+    ($half:ty $(, $more:item)?) => {
         impl Half for $half {
+            $($more)?
+
             fn request(&self) -> Option<Request> {
                 self.request()
             }
@@ -91,7 +98,12 @@ macro_rules! half {
 }
 
 half!(Coordinator);
-half!(tacita_federation::custom::Leader);
+half!(
+    tacita_federation::custom::Leader,
+    fn words(&self, step: &Step) -> usize {
+        self.words(step)
+    }
+);
 
 /// The built-in half, from what it `saved` if it has begun.
 pub fn built_in(
@@ -200,6 +212,7 @@ impl<H: Half> Coordination<H> {
         if request.step == agreement.last_step() {
             checkpoints.folder.keep_last_request(request).map_err(Error::Save)?;
         }
+        let step = &Step { words: half.words(step), ..step.clone() };
         let threshold = agreement.roster().threshold();
         let watch_sum = &mut |event: Event| watch(event, half);
         let mut summing = Summing { sites, request, step, round, threshold, watch: watch_sum };
