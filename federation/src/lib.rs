@@ -10,6 +10,7 @@ pub mod custom;
 mod error;
 mod fingerprint;
 pub mod fixed;
+pub mod format1;
 pub mod job;
 mod network;
 pub mod privacy;

@@ -27,6 +27,7 @@ const ANY_FORMAT: &[u8] = b"tacita state ";
 /// The job's last request, which carries its result.
 const RESULT: &str = "result";
 
+/// The same as in format 1, whose reader shares [`parse`].
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Header {
     pub job: Digest,

@@ -8,10 +8,11 @@ use std::sync::{Arc, Mutex, PoisonError};
 use pyo3::prelude::*;
 use pyo3::types::PyByteArray;
 use tacita::error::{Error, Result};
-use tacita::federated::{Federated, Hub, HubArgs, Seat, SeatArgs};
+use tacita::federated::{Federated, Hub, HubArgs, Seat, SeatArgs, earlier};
 use tacita::output::Guard;
 use tacita_client::site;
-use tacita_federation::custom::{self, Evaluation, Fitted, Metrics, Parameters};
+use tacita_federation::custom::{self, Evaluation, Fitted, Form, Metrics, Parameters};
+use tacita_federation::format1::{Product, Remains};
 use tacita_federation::{Confusion, Examples, Job, Report};
 use tacita_server::coordinator;
 
@@ -39,11 +40,47 @@ fn run_job(
     job: impl FnOnce(Caller) -> Result<Ending> + Send + 'static,
 ) -> PyResult<Outcome> {
     let stop = || cancel.store(true, Ordering::Relaxed);
-    let Ending { model, parameters, report, metrics, metrics_by_round } =
-        Worker::start()?.run(py, Some(&stop), job)?;
+    Ok(outcome(py, Worker::start()?.run(py, Some(&stop), job)?))
+}
+
+fn outcome(py: Python, ending: Ending) -> Outcome {
+    let Ending { model, parameters, report, metrics, metrics_by_round } = ending;
     let bytes = parameters.map(|parameters| parameter_bytes(py, &parameters));
     let summary = json(&(report, metrics, metrics_by_round));
-    Ok((model.map(|model| Model(model.into())), bytes.unwrap_or_default(), summary))
+    (model.map(|model| Model(model.into())), bytes.unwrap_or_default(), summary)
+}
+
+/// Where to save the arrays of an unfinished job, and what to tell the user then.
+type Unfinished = (PathBuf, String);
+
+/// What an earlier version has left in the state folder, if it wrote that.
+#[pyfunction]
+pub fn earlier_outcome(
+    py: Python,
+    job: PathBuf,
+    state: PathBuf,
+    arrays: Option<Vec<Shaped>>,
+) -> PyResult<Option<(Outcome, Option<Unfinished>)>> {
+    let forms = arrays.map(forms).transpose()?;
+    let found = in_background(py, move || {
+        let job = Federated::read(&job, forms.as_deref())?;
+        let job = job.schedule.job();
+        let Some(remains) = earlier::remains(job, &state)? else { return Ok(None) };
+        let unfinished = (!remains.is_final)
+            .then(|| (state.join(earlier::ARRAYS_FILE), earlier::way_on(job, &state, &remains)));
+        let Remains { product, report, metrics, metrics_by_round, .. } = remains;
+        let (model, parameters) = match product {
+            Product::Model(model) => (Some(*model), None),
+            Product::Arrays(parameters) => (None, Some(parameters)),
+            Product::Nothing | Product::Onnx(_) => (None, None),
+        };
+        Ok(Some((Ending { model, parameters, report, metrics, metrics_by_round }, unfinished)))
+    })?;
+    Ok(found.map(|(ending, unfinished)| (outcome(py, ending), unfinished)))
+}
+
+fn forms(arrays: Vec<Shaped>) -> PyResult<Vec<Form>> {
+    Ok(copy_arrays(arrays)?.iter().map(|array| array.form().clone()).collect())
 }
 
 fn accuracy(confusion: Option<&Confusion>) -> Metrics {
@@ -217,7 +254,7 @@ pub fn join_custom(
     arrays: Vec<Shaped>,
     trainer: Py<PyAny>,
 ) -> PyResult<Outcome> {
-    let forms: Vec<_> = copy_arrays(arrays)?.iter().map(|array| array.form().clone()).collect();
+    let forms = forms(arrays)?;
     let cancel = Arc::<AtomicBool>::default();
     run_job(py, &cancel.clone(), move |caller| {
         let job = Federated::read(&job, Some(&forms))?;

@@ -67,6 +67,21 @@ def _outcome(
     )
 
 
+def _earlier_outcome(job: Path, state: Path, layout: Layout | None) -> Outcome | None:
+    """The result of a job that an earlier version finished. One that it did not is refused."""
+    found = _native.earlier_outcome(job, state, layout.shaped if layout else None)
+    if found is None:
+        return None
+    ending, unfinished = found
+    outcome = _outcome(ending, layout)
+    if unfinished is None:
+        return outcome
+    path, way_on = unfinished
+    with open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        np.savez(file, *outcome.parameters)
+    raise InputError(way_on)
+
+
 class Coordinator:
     """Listens for a job's sites from the moment it is made; `run` then takes the sums.
 
@@ -92,20 +107,25 @@ class Coordinator:
     ) -> None:
         self._layout = None if parameters is None else Layout(parameters)
         initial = self._layout.shaped if self._layout else None
-        self._native = _native.Coordinator(job, (key, listen, state, patience), initial)
+        self._listen, hub = listen, (key, listen, state, patience)
+        earlier = _earlier_outcome(job, state, self._layout)
+        self._job = earlier or _native.Coordinator(job, hub, initial)
 
     @property
     def address(self) -> str:
         """The `HOST:PORT` that it listens on."""
-        return self._native.address
+        return self._listen if isinstance(self._job, Outcome) else self._job.address
 
     def run(self) -> Outcome:
         """Run the job to its end, waiting for sites as long as it takes."""
-        return _outcome(self._native.run(), self._layout)
+        if isinstance(self._job, Outcome):
+            return self._job
+        return _outcome(self._job.run(), self._layout)
 
     def close(self) -> None:
         """Free the address and the state folder. From another thread, this interrupts `run`."""
-        self._native.close()
+        if not isinstance(self._job, Outcome):
+            self._job.close()
 
     def __enter__(self) -> Self:
         return self
@@ -148,10 +168,14 @@ def join(
     place = key, server, state, accept_changes or accept_roster, max_epsilon
     if trainer is not None and data is None and test is None:
         adapter = Adapter(trainer)
+        if earlier := _earlier_outcome(job, state, adapter.layout):
+            return earlier
         ending = _native.join_custom(job, place, adapter.layout.shaped, adapter)
         return _outcome(ending, adapter.layout)
     if trainer is not None or data is None:
         raise InputError("give either a trainer, for a custom job, or data")
+    if earlier := _earlier_outcome(job, state, None):
+        return earlier
     tested = None if test is None else _examples(job, test)
     return _outcome(_native.join(job, place, _examples(job, data), tested), None)
 

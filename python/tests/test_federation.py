@@ -1,5 +1,6 @@
 import shutil
 import sys
+import types
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -155,6 +156,73 @@ def test_the_ledger_cannot_vouch_for_a_trainers_rows(pool):
     for options in [{"max_epsilon": 8}, {"accept_changes": True}]:
         with pytest.raises(tacita.InputError, match="lifetime limit of 8"):
             join("a", hub.address, Adding(1, 1), **options)
+
+
+class Giving:
+    """Gives the same array whatever it is sent."""
+
+    def __init__(self, array, rows):
+        self.array, self.rows = array, rows
+
+    def get_parameters(self, config):
+        return [self.array]
+
+    def fit(self, parameters, config):
+        return [self.array], self.rows, {}
+
+
+def test_small_variances_stay_right_beside_a_large_one(pool):
+    write_job("abc", CUSTOM)
+    variances = np.array([50_000, 1e-3, 1e-6, 1e-12, 1e-30], np.float32)
+    with coordinator(parameters=[np.ones_like(variances)]) as hub:
+        for site, factor in zip("abc", [0.5, 1, 1.5], strict=True):
+            pool.submit(join, site, hub.address, Giving(variances * factor, 15_000))
+        np.testing.assert_allclose(hub.run().parameters[0], variances, rtol=1e-6)
+
+
+def test_a_job_in_which_no_site_has_rows_ends_at_every_party(pool):
+    write_job("abc", CUSTOM)
+    with coordinator(parameters=[np.ones(2)]) as hub:
+        sites = [pool.submit(join, site, hub.address, Giving(np.ones(2), 0)) for site in "abc"]
+        for party in [hub.run, *(site.result for site in sites)]:
+            with pytest.raises(tacita.InputError, match="zero rows in round 1"):
+                party()
+
+
+def left_by_format_1(job):
+    kept = Path(__file__).parents[2] / "tests/fixtures/job-state-1" / job
+    shutil.copytree(kept, ".", dirs_exist_ok=True)
+    return [np.zeros((2, 3), np.float32), np.array([5])]
+
+
+def test_a_custom_job_that_format_1_finished_gives_its_arrays():
+    arrays = left_by_format_1("custom-finished")
+    trainer = types.SimpleNamespace(get_parameters=lambda config: arrays)
+    with coordinator(parameters=arrays) as hub:
+        outcomes = hub.run(), join("east", hub.address, trainer)
+    for outcome in outcomes:
+        assert [it.tolist() for it in outcome.parameters] == [[[8] * 3] * 2, [13]]
+        assert outcome.metrics == {"loss": 8}
+    assert [it.metrics["loss"] for it in outcomes[0].rounds] == [2, 4, 6, 8]
+
+
+def test_a_custom_job_that_format_1_left_unfinished_gives_its_arrays_so_far():
+    arrays = left_by_format_1("custom-unfinished")
+    with pytest.raises(tacita.InputError, match="after 2 rounds are in .hub/arrays-so-far.npz"):
+        coordinator(parameters=arrays)
+    with np.load("hub/arrays-so-far.npz") as saved:
+        assert [it.tolist() for it in saved.values()] == [[[4] * 3] * 2, [9]]
+    with pytest.raises(tacita.InputError, match="new state folder"):
+        join("east", "127.0.0.1:9", types.SimpleNamespace(get_parameters=lambda config: arrays))
+
+
+def test_a_built_in_job_that_format_1_finished_gives_its_model(test):
+    left_by_format_1("wisard-finished")
+    with coordinator() as hub:
+        outcomes = hub.run(), join("east", hub.address, data=test)
+    for outcome in outcomes:
+        accuracy = np.mean(outcome.model.predict(test) == test.diagnosis)
+        assert outcomes[0].metrics == {"accuracy": accuracy}
 
 
 def test_a_site_with_other_arrays_is_told_which(pool):

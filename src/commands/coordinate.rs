@@ -4,10 +4,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use tacita_federation::Coordinator;
+use tacita_models::Model;
 use tacita_server::coordinator;
 
 use crate::error::Result;
-use crate::federated::{Federated, Hub, HubArgs};
+use crate::federated::{Federated, Hub, HubArgs, earlier};
 use crate::output::{self, Guard, Output, Unclaimed};
 use crate::store::Outlet;
 
@@ -27,14 +28,18 @@ pub struct Args {
 
 pub fn run(args: Args, mut guard: Guard) -> Result {
     let job = Federated::read(&args.job, None)?;
+    let place = Outlet::claim(&args.output.0, &mut guard)?;
+    let publish = |model: &Model| place.publish(&model.to_bytes()).map(|()| place.to_string());
+    if earlier::conclude(job.schedule.job(), &args.hub.state, publish)? {
+        return Ok(());
+    }
     let mut hub = Hub::open(&job, &args.hub, Arc::default(), coordinator::built_in)?;
     let page = args.report.map_or_else(|| guard.claim(&args.hub.report_path()), Ok)?;
-    let place = Outlet::claim(&args.output.0, &mut guard)?;
     output::print(format_args!("listening on {}", hub.address()))?;
 
     let half = hub.run(Coordinator::report)?;
     let report = half.report().clone();
-    place.publish(&half.model().expect("the job is done").to_bytes())?;
+    publish(half.model().expect("the job is done"))?;
     hub.write_report(&page)?;
     hub.dismiss()?;
     output::print(format_args!("wrote {place} and {page}"))?;

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use tacita_client::site;
 use tacita_federation::{Examples, Report};
+use tacita_models::Model;
 
 use crate::error::Result;
-use crate::federated::{Federated, Seat, SeatArgs};
+use crate::federated::{Federated, Seat, SeatArgs, earlier};
 use crate::output::{self, Guard, Output};
 
 #[derive(clap::Args)]
@@ -33,20 +34,24 @@ pub struct Args {
 pub fn run(args: Args, mut guard: Guard) -> Result {
     let federated = Federated::read(&args.job, None)?;
     let job = federated.schedule.job();
+    let file =
+        args.output.map_or_else(|| guard.claim(&args.seat.state.join("model.tacita")), Ok)?;
+    let write = |model: &Model| file.write(&model.to_bytes()).map(|()| file.to_string());
+    if !args.dry_run && earlier::conclude(job, &args.seat.state, write)? {
+        return Ok(());
+    }
     let training = Examples::read(job, &args.data)?;
     let test = (!args.test.is_empty()).then(|| Examples::read(job, &args.test)).transpose()?;
     let seat = Seat::open(&federated, &args.seat, Arc::default(), |schedule, saved| {
         site::built_in(schedule, training, test, saved)
     })?;
-    let file =
-        args.output.map_or_else(|| guard.claim(&args.seat.state.join("model.tacita")), Ok)?;
     seat.announce();
     if args.dry_run {
         return Ok(());
     }
 
     let half = seat.run()?;
-    file.write(&half.model().expect("the last request was answered").to_bytes())?;
+    write(half.model().expect("the last request was answered"))?;
     output::print(format_args!("wrote {file}"))?;
     let report = Report { epsilon_spent: half.epsilon_spent(), ..Report::default() };
     super::train::print_outcome(job, &report, half.confusion(), " at this site")

@@ -1,5 +1,6 @@
 //! Both ends of a federated job, from files and with progress on standard error.
 
+pub mod earlier;
 mod hub;
 mod seat;
 

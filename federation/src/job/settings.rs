@@ -57,6 +57,12 @@ impl Settings {
         digest(&[DOMAIN, &to_bytes(self)])
     }
 
+    /// The digest under another domain, of the keys that `counts` picks.
+    pub(crate) fn digest_of(mut self, domain: &[u8], counts: impl Fn(&[String]) -> bool) -> Digest {
+        self.0.retain(|path, _| counts(path));
+        digest(&[domain, &to_bytes(&self)])
+    }
+
     /// A line for each key that differs, safe to print whatever `theirs` holds.
     pub fn differences(&self, theirs: &Self) -> Vec<String> {
         let show = |value: Option<&String>| value.map_or("not set".into(), |text| printable(text));

@@ -2,6 +2,7 @@
 
 mod damage;
 mod deviating;
+mod earlier;
 mod faults;
 mod interruptions;
 mod ledger;

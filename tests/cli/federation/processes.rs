@@ -127,6 +127,21 @@ fn a_site_is_told_what_is_wrong() {
 }
 
 #[test]
+fn a_job_that_stops_on_a_sum_ends_at_every_party_with_the_cause() {
+    let consortium = Consortium::new(&[WISARD, NO_NOISE]);
+    let job = consortium.sandbox.read("job.toml");
+    consortium.sandbox.write("job.toml", job.replace("\"malignant\"", "\"malignant\", \"other\""));
+    // Running the same commands again changes nothing.
+    for _ in 0..2 {
+        let (hub, address) = consortium.start_coordinator(ANY_PORT);
+        let sites = SITES.map(|name| consortium.start_site(name, &address));
+        for party in sites.into_iter().chain([hub]) {
+            party.finish().fails(2, &["no rows of the class \"other\""]);
+        }
+    }
+}
+
+#[test]
 fn every_party_gives_the_privacy_spent() {
     let consortium = Consortium::new(&[NETWORK, TWO_ROUNDS, NOISE]);
     let (printed, sites) = run_job(&consortium);
