@@ -18,7 +18,7 @@ pub struct Batch {
     pub refusals: Vec<Refusal>,
 }
 
-/// A row with a cell that could not be read. All its values are infinite, which no model accepts.
+/// A row that could not be read for this model. All its values are infinite, which no model accepts.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Refusal {
     /// From 1, within the file.
@@ -75,4 +75,9 @@ pub enum Element {
 
 impl Element {
     pub const BYTE: Self = Self::Integer { min: 0, max: 255 };
+
+    /// Whether values of this type are pixels as they are, and never normalised ones.
+    pub(crate) fn is_pixel(self) -> bool {
+        matches!(self, Self::Integer { max: 2.., .. })
+    }
 }

@@ -15,6 +15,8 @@ pub struct Request<'a> {
     pub id: Option<&'a str>,
     /// See [`Self::sparing_bad_rows`].
     pub spares_bad_rows: bool,
+    /// See [`Self::of_targets`].
+    pub reads_targets: bool,
 }
 
 /// Where the labels are, and what they may be.
@@ -28,7 +30,7 @@ pub struct Label<'a> {
 
 impl<'a> Request<'a> {
     pub fn new(schema: &'a Schema) -> Self {
-        Self { schema, label: None, id: None, spares_bad_rows: false }
+        Self { schema, label: None, id: None, spares_bad_rows: false, reads_targets: false }
     }
 
     pub fn labelled(self, column: Option<&'a str>, classes: &'a [String]) -> Self {
@@ -37,6 +39,11 @@ impl<'a> Request<'a> {
 
     pub fn with_id(self, id: Option<&'a str>) -> Self {
         Self { id, ..self }
+    }
+
+    /// The rows of an archive are then those of `y`, and not of `x`.
+    pub fn of_targets(self) -> Self {
+        Self { reads_targets: true, ..self }
     }
 
     /// For a schema that a server chose, and could have chosen to fail on some rows: a value that
@@ -54,10 +61,12 @@ pub enum Description {
     Table {
         header: Vec<String>,
     },
-    /// `shape` is that of one row.
+    /// `shape` is that of one row. It is `labelled` if `y` has one value for each row, and has
+    /// `several_labels` if that has more.
     Array {
         shape: Vec<usize>,
         labelled: bool,
+        several_labels: bool,
     },
     Images {
         labelled: bool,
@@ -121,9 +130,11 @@ pub(crate) trait Source: Send {
 pub struct Reader {
     path: PathBuf,
     source: Box<dyn Source>,
+    schema: Schema,
     width: usize,
+    spares_bad_rows: bool,
     classes: Classes,
-    has_given_rows: bool,
+    rows_read: usize,
 }
 
 impl Reader {
@@ -131,23 +142,32 @@ impl Reader {
         Ok(Self {
             path: path.to_owned(),
             source: open_source(path, request).map_err(|problem| problem.in_file(path))?,
+            schema: request.schema.clone(),
             width: request.schema.width(),
+            spares_bad_rows: request.spares_bad_rows,
             classes: Classes::new(request.label.map_or(&[], |label| label.classes)),
-            has_given_rows: false,
+            rows_read: 0,
         })
     }
 
     /// The next `rows` rows (at least one), fewer at the end, and then `None`. A file without any
     /// row is an error.
     pub fn next_batch(&mut self, rows: usize) -> Result<Option<Batch>> {
-        let Filling { values, names, labels, ids, refusals } = self
+        let Filling { mut values, names, labels, ids, mut refusals } = self
             .source
             .read(rows.max(1), &mut self.classes)
             .map_err(|problem| problem.in_file(&self.path))?;
+        if !self.element().is_pixel() {
+            refusals.extend(self.schema.restore_pixels(&mut values, self.rows_read));
+            refusals.sort_by_key(|refusal| refusal.row);
+        }
+        if let Some(refusal) = refusals.first().filter(|_| !self.spares_bad_rows) {
+            return Err(Problem(refusal.message.clone()).in_file(&self.path));
+        }
         if !names.is_empty() {
-            self.has_given_rows = true;
+            self.rows_read += names.len();
             Ok(Some(Batch { rows: Rows::new(self.width, values), names, labels, ids, refusals }))
-        } else if self.has_given_rows {
+        } else if self.rows_read > 0 {
             Ok(None)
         } else {
             Err(Problem("there are no data rows".into()).in_file(&self.path))
@@ -194,6 +214,7 @@ fn open_source(path: &Path, request: Request<'_>) -> Checked<Box<dyn Source>> {
     Ok(match Kind::of(path)? {
         Kind::Table(format) => Box::new(table::Table::open(path, format, request)?),
         _ if request.id.is_some() => refuse!("only a table has an id column"),
+        Kind::Images if request.reads_targets => refuse!("images have one label each at most"),
         Kind::Array(format) => Box::new(array::Arrays::open(path, format, request)?),
         Kind::Images => Box::new(images::Images::open(path, request)?),
     })

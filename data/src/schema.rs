@@ -3,15 +3,18 @@
 use serde::{Deserialize, Serialize};
 
 use crate::inert::quoted;
-use crate::{limits, names};
+use crate::{Preprocessing, limits, names};
 
 /// The values that make up one row, and how to find them in a file.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Schema {
     /// Named columns, matched by name in any order.
     Table(Vec<Column>),
-    /// Unnamed values of this shape; an image is channels, height, width.
+    /// Unnamed values of this shape; an image is channels, height, width. A photo is fitted to it as
+    /// in training: padded with its border's colour, and averaged.
     Array(Vec<usize>),
+    /// The same for a network that was trained elsewhere. It takes photos only if it is known how.
+    Image { shape: Vec<usize>, preprocessing: Option<Preprocessing> },
 }
 
 /// One column of a table.
@@ -41,7 +44,9 @@ impl Schema {
     pub fn width(&self) -> usize {
         match self {
             Self::Table(columns) => columns.iter().map(Column::width).sum(),
-            Self::Array(shape) => shape.iter().fold(1, |all, &axis| all.saturating_mul(axis)),
+            Self::Array(shape) | Self::Image { shape, .. } => {
+                shape.iter().fold(1, |all, &axis| all.saturating_mul(axis))
+            }
         }
     }
 
@@ -62,8 +67,20 @@ impl Schema {
     pub fn columns(&self) -> &[Column] {
         match self {
             Self::Table(columns) => columns,
-            Self::Array(_) => &[],
+            Self::Array(_) | Self::Image { .. } => &[],
         }
+    }
+
+    /// None for a table.
+    pub fn shape(&self) -> Option<&[usize]> {
+        match self {
+            Self::Table(_) => None,
+            Self::Array(shape) | Self::Image { shape, .. } => Some(shape),
+        }
+    }
+
+    pub fn preprocessing(&self) -> Option<&Preprocessing> {
+        if let Self::Image { preprocessing, .. } = self { preprocessing.as_ref() } else { None }
     }
 
     /// Says why no file could be read by this schema, if that is so.
@@ -71,6 +88,9 @@ impl Schema {
         if !(1..=limits::ROW_VALUES).contains(&self.width()) {
             let most = limits::ROW_VALUES;
             return Err(format!("a row must hold 1 to {most} values, not {}", self.width()));
+        }
+        if let Self::Image { shape, preprocessing: Some(preprocessing) } = self {
+            preprocessing.validate(shape)?;
         }
         if let Some(name) = names::repeated(self.columns().iter().map(|column| &*column.name)) {
             return Err(format!("the column {} is listed twice", quoted(name)));

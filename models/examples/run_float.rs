@@ -1,13 +1,15 @@
 //! Runs an ONNX file in floating point, for the comparisons under `checks/`.
 //!
 //! `run_float NET.onnx [EXPORTED.onnx] < ROWS` reads little-endian f32 rows. It prints three lines
-//! for each head: its link, its classes, and its results after the link, separated by tabs.
+//! for each head: its link, its classes, and its results after the link and any threshold,
+//! separated by tabs.
 
 use std::error::Error;
 use std::io::Read;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use tacita_models::float::{Ending, Link};
 use tacita_models::onnx;
 
 fn run() -> Result<(), Box<dyn Error>> {
@@ -25,6 +27,10 @@ fn run() -> Result<(), Box<dyn Error>> {
     }
     for (head, mut scores) in network.heads.iter().zip(network.scores(&rows)) {
         scores.chunks_mut(widths[head.value]).for_each(|row| head.link.apply(row));
+        if let Ending::Above(threshold) = head.ending {
+            let chance = if head.link == Link::Sigmoid { Link::Identity } else { Link::Sigmoid };
+            scores.iter_mut().for_each(|it| *it = f32::from(chance.at((*it).into()) > threshold));
+        }
         let scores: Vec<_> = scores.iter().map(f32::to_string).collect();
         println!("{:?}\n{}\n{}", head.link, head.classes.join("\t"), scores.join("\t"));
     }

@@ -21,7 +21,7 @@ impl Model {
     /// model reveals none. A row that is out of range has `None`.
     ///
     /// # Panics
-    /// If there is no such head, or it has no classes.
+    /// If there is no such head, or its answer is not one of some classes.
     pub fn appraise(
         &self,
         rows: &Rows,
@@ -31,7 +31,7 @@ impl Model {
         let (plan, about) = (&self.card().plan, &self.card().heads[head]);
         let (tensor, width) = (plan.revealed[head], plan.input.values);
         let last = tensor.checked_sub(1).map(|at| (&plan.stages[at], &self.parameters()[at]));
-        match (about.readout, last) {
+        match (&about.readout, last) {
             (Readout::Label, Some((Stage::Wisard(wisard), secret))) if wisard.source == 0 => {
                 let codes = self.card().encode(rows, rows_before)?;
                 let votes = wisard.votes(&secret.tables, &codes, width);

@@ -5,9 +5,10 @@ use std::time::Duration;
 use pyo3::prelude::*;
 use pyo3::types::PyByteArray;
 use tacita_client::prediction::{self as client, Allowance};
+use tacita_data::Refusal;
 use tacita_models::{Answer, card::EncodeError};
 
-use crate::arrays::{flatten, number_bytes};
+use crate::arrays::number_bytes;
 use crate::exceptions::UnopenedError;
 
 /// For turning numbers into an array of labels, or into an exception.
@@ -42,7 +43,19 @@ impl Answers {
         let answered = rows.into_iter().enumerate().filter_map(|(place, row)| {
             row.map_err(|reason| refusals.push((place, reason.to_string()))).ok()
         });
-        Self { numbers: flatten(answered.collect()), refusals, ..Self::default() }
+        let mut numbers = Vec::new();
+        answered.flatten().for_each(|answer| numbers.extend(answer.numbers()));
+        Self { numbers, refusals, ..Self::default() }
+    }
+
+    /// Gives the rows that were `unreadable`, and so infinite, their true reasons.
+    pub fn explained(mut self, unreadable: Vec<Refusal>) -> Self {
+        for Refusal { row, message } in unreadable {
+            if let Ok(at) = self.refusals.binary_search_by_key(&(row - 1), |it| it.0) {
+                self.refusals[at].1 = message;
+            }
+        }
+        self
     }
 
     /// What `servers` say about `rows`. Whatever depends on the rows is held back until `settle`.

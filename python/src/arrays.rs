@@ -3,10 +3,11 @@
 use pyo3::buffer::PyBuffer;
 use pyo3::prelude::*;
 use pyo3::types::PyByteArray;
+use tacita::compile::{Calibration, Options};
 use tacita::error::{Error, Result};
-use tacita_data::{Rows, Schema};
+use tacita_data::{Element, Refusal, Rows, Schema};
 use tacita_federation::custom::{Array, Parameters, Values};
-use tacita_models::Answer;
+use tacita_models::float::Network;
 
 /// Rows whose shape has not yet been checked.
 pub struct Numbers {
@@ -31,14 +32,23 @@ impl Numbers {
         Ok(Self { shape: bytes.shape().into(), values: Narrow::Bytes(bytes.to_vec(py)?) })
     }
 
-    /// For predictions, where an infinity spoils only its own row.
-    pub fn into_any_rows(self, schema: &Schema) -> Result<Rows> {
+    /// For predictions, where a bad row spoils only itself.
+    pub fn into_any_rows(self, schema: &Schema) -> Result<(Rows, Vec<Refusal>)> {
         match self.values {
             Narrow::Floats(values) => {
                 Rows::from_any_floats(&self.shape, values, schema).map_err(Error::Input)
             }
-            Narrow::Bytes(_) => self.into_rows(schema),
+            Narrow::Bytes(_) => Ok((self.into_rows(schema)?, Vec::new())),
         }
+    }
+
+    pub fn into_calibration(self, network: &Network, options: &Options) -> Result<Calibration> {
+        let element = match self.values {
+            Narrow::Floats(_) => Element::Real,
+            Narrow::Bytes(_) => Element::BYTE,
+        };
+        let shape = self.shape.clone();
+        Calibration::of_array(network, options, &shape, |it| Ok((self.into_rows(it)?, element)))
     }
 
     pub fn into_rows(self, schema: &Schema) -> Result<Rows> {
@@ -69,21 +79,6 @@ pub fn copy_arrays(arrays: Vec<Shaped>) -> PyResult<Vec<Array>> {
 
 pub fn parameter_bytes(py: Python, parameters: &Parameters) -> Vec<Py<PyByteArray>> {
     parameters.iter().map(|(_, bytes)| PyByteArray::new(py, bytes).unbind()).collect()
-}
-
-/// Row by row and head by head: the value, or the number of the class and any scores.
-pub fn flatten(answers: Vec<Vec<Answer>>) -> Vec<f64> {
-    let mut numbers = Vec::with_capacity(answers.len());
-    for answer in answers.into_iter().flatten() {
-        match answer {
-            Answer::Value(value) => numbers.push(value),
-            Answer::Class { label, scores } => {
-                numbers.push(label as f64);
-                numbers.extend(scores);
-            }
-        }
-    }
-    numbers
 }
 
 pub fn number_bytes(py: Python, numbers: &[f64]) -> Py<PyByteArray> {

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::{PyByteArray, PyBytes};
-use tacita::compile::{Calibration, Options};
+use tacita::compile::{Calibration, ImageOptions, Options};
 use tacita::error::Error;
 use tacita::output;
 use tacita_data::Rows;
 use tacita_federation::wisard::Counts;
 use tacita_federation::{Examples, Job};
-use tacita_models::card::Encoding;
+use tacita_models::card::{Encoding, Head};
 use tacita_models::{Card, onnx};
 
 use crate::answers::Answers;
@@ -25,7 +25,17 @@ pub struct Model(pub Arc<tacita_models::Model>);
 
 /// What Python needs of a card.
 pub fn describe(card: &Card) -> String {
-    json(&serde_json::json!({ "schema": card.schema, "heads": card.heads }))
+    let head = |head: &Head| {
+        serde_json::json!({
+            "head": head,
+            "shape": head.shape(),
+            "has_one_label": head.has_one_label(),
+            "has_values": head.has_values(),
+            "has_scores": head.has_scores(),
+        })
+    };
+    let heads: Vec<_> = card.heads.iter().map(head).collect();
+    json(&serde_json::json!({ "schema": card.schema, "heads": heads }))
 }
 
 #[pymethods]
@@ -58,8 +68,9 @@ impl Model {
     fn predict(&self, py: Python, rows: &Bound<PyAny>) -> PyResult<Answers> {
         let (model, rows) = (self.0.clone(), Numbers::copy(rows)?);
         in_background(py, move || {
-            let rows = rows.into_any_rows(&model.card().schema)?;
-            model.predict_each(&rows, 0).map(Answers::new).map_err(Error::input)
+            let (rows, unreadable) = rows.into_any_rows(&model.card().schema)?;
+            let answers = model.predict_each(&rows, 0).map_err(Error::input)?;
+            Ok(Answers::new(answers).explained(unreadable))
         })
     }
 
@@ -104,12 +115,41 @@ pub enum Onnx {
 #[pyo3(from_item_all)]
 pub struct Choices {
     label: Option<String>,
+    has_several_labels: bool,
     features: Vec<String>,
     classes: Vec<String>,
     reveal: String,
     threshold: Option<f64>,
     bits: Option<u32>,
     accept_error: bool,
+    answer: Vec<String>,
+    preprocess: Option<String>,
+    mean: Vec<f32>,
+    deviation: Vec<f32>,
+    fit: Option<String>,
+    resize: Option<u16>,
+}
+
+impl Choices {
+    fn into_options(self) -> Result<Options, &'static str> {
+        let Self { label, features, classes, threshold, bits, mean, deviation, resize, .. } = self;
+        let preprocess = self.preprocess.map(|it| it.parse()).transpose()?;
+        let fit = self.fit.map(|it| it.parse()).transpose()?;
+        let images = ImageOptions { preprocess, mean, deviation, fit, resize };
+        let answer = self.answer.iter().map(|it| it.parse()).collect::<Result<_, _>>()?;
+        let (reveal, accept_error) = (self.reveal.parse()?, self.accept_error);
+        Ok(Options {
+            label,
+            features,
+            classes,
+            answer,
+            reveal,
+            threshold,
+            bits,
+            accept_error,
+            images,
+        })
+    }
 }
 
 /// Also tells how it falls short of the float network. `data` is a path or an array.
@@ -120,9 +160,8 @@ pub fn compile(
     data: &Bound<PyAny>,
     choices: Choices,
 ) -> PyResult<(Model, Option<String>)> {
-    let Choices { label, features, classes, reveal, threshold, bits, accept_error } = choices;
-    let reveal = reveal.parse().map_err(Error::input).map_err(raise)?;
-    let options = Options { label, features, classes, reveal, threshold, bits, accept_error };
+    let has_several_labels = choices.has_several_labels;
+    let options = choices.into_options().map_err(Error::input).map_err(raise)?;
     let path: Option<PathBuf> = data.extract().ok();
     let numbers = path.is_none().then(|| Numbers::copy(data)).transpose()?;
     in_background(py, move || {
@@ -133,9 +172,7 @@ pub fn compile(
         let calibration = match numbers {
             None => Calibration::read(&path.unwrap_or_default(), &network, &options)?,
             Some(numbers) => {
-                let schema = tacita::compile::schema(&network, &options.features)?;
-                let rows = numbers.into_rows(&schema)?;
-                Calibration { schema, rows, labels: Vec::new(), label_names: Vec::new() }
+                Calibration { has_several_labels, ..numbers.into_calibration(&network, &options)? }
             }
         };
         let compiled = tacita::compile::compile(&network, &calibration, &options)?;

@@ -103,11 +103,11 @@ impl Client {
     fn predict(&self, py: Python, rows: &Bound<PyAny>) -> PyResult<Answers> {
         let rows = Numbers::copy(rows)?;
         self.with(py, |client| {
-            // The card's codes for a missing value are looked for here.
+            // The card's codes for a missing value are looked for here, and its pixels restored.
             let pace = client::Pace::start();
-            let rows = rows.into_any_rows(&client.card().schema)?;
+            let (rows, unreadable) = rows.into_any_rows(&client.card().schema)?;
             pace.finish(client::Allowance::encoding(client.card()), rows.len());
-            Ok(Answers::ask(client, &rows)?)
+            Ok(Answers::ask(client, &rows)?.explained(unreadable))
         })
     }
 

@@ -1,6 +1,7 @@
 """What is public about a model: how to lay out rows for it, and how to read its answers."""
 
 import json
+import math
 import re
 from collections.abc import Callable
 from typing import Any
@@ -20,22 +21,32 @@ _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
 class _Head:
-    def __init__(self, head: dict[str, Any], start: int) -> None:
-        names = head["classes"]
+    """A row's numbers hold its labels or values from `start` on, and then its scores."""
+
+    def __init__(self, about: dict[str, Any], start: int) -> None:
+        names = about["head"]["classes"]
         is_numbered = all(map(_WHOLE_NUMBER.fullmatch, names))
-        self.name: str = head["name"]
+        self.name: str = about["head"]["name"]
         # Fixed-width text would let one long name from a server swell every label.
         self.classes = np.array(list(map(int, names))) if is_numbered else np.array(names, object)
-        self.has_scores = bool(names) and head["readout"] != "Label"
+        self.has_one_label: bool = about["has_one_label"]
+        self.has_values: bool = about["has_values"]
+        self.has_scores: bool = about["has_scores"]
+        self.shape: list[int] = about["shape"]
+        self.score_shape = [len(names)] if self.has_one_label else self.shape
         self.start = start
-        self.end = start + 1 + (len(names) if self.has_scores else 0)
+        self.middle = start + math.prod(self.shape)
+        self.end = self.middle + (math.prod(self.score_shape) if self.has_scores else 0)
 
     def labels(self, numbers: NDArray[np.float64]) -> NDArray[Any]:
-        first = numbers[:, self.start]
-        return self.classes[first.astype(np.intp)] if len(self.classes) else first
+        own = numbers[:, self.start : self.middle].reshape(-1, *self.shape)
+        if self.has_one_label:
+            labels: NDArray[Any] = self.classes[own.astype(np.intp)]
+            return labels
+        return own if self.has_values else own.astype(np.int64)
 
     def scores(self, numbers: NDArray[np.float64]) -> NDArray[Any]:
-        return numbers[:, self.start + 1 : self.end]
+        return numbers[:, self.middle : self.end].reshape(-1, *self.score_shape)
 
 
 class Card:

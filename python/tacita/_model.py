@@ -2,16 +2,19 @@
 
 import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any, Literal, Protocol, runtime_checkable
 
+import numpy as np
 from numpy.typing import NDArray
 
 from . import _native
 from ._card import Card
 from ._keys import Path
 from ._rows import Column, Rows, Unreadable, header, is_frame, to_array
+
+Answer = Literal["label", "labels", "mask", "values"]
 
 
 @runtime_checkable
@@ -73,43 +76,64 @@ def compile(
     network: Path | bytes | OnnxModel,
     calibrate: Rows | Path,
     *,
-    label: str | None = None,
+    label: str | Sequence[str] | None = None,
     features: Iterable[str] = (),
     classes: Iterable[object] = (),
+    answer: Answer | Sequence[Answer] = (),
     reveal: Literal["label", "scores"] = "label",
     threshold: float | None = None,
     bits: int | None = None,
     accept_error: bool = False,
+    preprocess: Literal["none", "unit", "imagenet"] | None = None,
+    mean: float | Sequence[float] = (),
+    deviation: float | Sequence[float] = (),
+    fit: Literal["crop", "pad", "stretch"] | None = None,
+    resize: int | None = None,
 ) -> Model:
     """Turn an ONNX network into a model that can be served.
 
     Args:
         network: An ONNX file, its bytes, or an `onnx.ModelProto`.
         calibrate: Typical rows, such as the training data, or a data file.
-        label: A table's column of labels, which is not a feature.
+        label: A table's column of labels, which is not a feature; or several.
         features: The network's inputs in order. By default a table's columns, less the label.
         classes: Names in the order of the network's scores. By default its own, or numbers.
+        answer: What the answer is, for each output. By default what the graph shows, and for plain
+            scores a label.
         reveal: What a client learns of each row.
-        threshold: With two classes, the probability above which the label is the second.
+        threshold: The probability above which the second of two classes, or each label, holds.
         bits: Fixes the width of inputs and activations, which is otherwise chosen for each layer.
         accept_error: Keeps a model that misses its tolerance, with a warning. So does `bits`.
             Otherwise that is an `InputError`.
+        preprocess: What the network expects of pixels, unless its graph scales them: 0 to 255,
+            0 to 1, or torchvision's steps for ImageNet.
+        mean: In place of `preprocess`, what is taken off pixels from 0 to 1, for each channel.
+        deviation: What they are then divided by.
+        fit: What becomes of a photo of another aspect, which is otherwise refused.
+        resize: The pixels that a photo's shorter side gets before it is cropped.
     """
     if isinstance(features, str) or isinstance(classes, str):
         raise TypeError("features and classes are lists of names, not one string")
     names = [str(name) for name in features]
+    labels = [label] if isinstance(label, str) else list(label or ())
     if is_frame(calibrate) and not names:
-        names = header(calibrate)
-        if label is not None:
-            del names[_native.find("columns", [label], names)[0]]
+        apart = _native.find("columns", labels, header(calibrate))
+        names = [name for place, name in enumerate(header(calibrate)) if place not in apart]
     choices = {
-        "label": label,
+        "label": ",".join(labels) or None,
+        "has_several_labels": len(labels) > 1,
         "features": names,
         "classes": [str(name) for name in classes],
         "reveal": reveal,
         "threshold": threshold,
         "bits": bits,
         "accept_error": accept_error,
+        "answer": [answer] if isinstance(answer, str) else list(answer),
+        "preprocess": preprocess,
+        "mean": np.ravel(mean).tolist(),
+        "deviation": np.ravel(deviation).tolist(),
+        "fit": fit,
+        "resize": resize,
     }
     native, shortfall = _native.compile(
         network.SerializeToString() if isinstance(network, OnnxModel) else network,

@@ -130,7 +130,7 @@ class Client:
         return stats
 
     def predict(self, rows: Rows) -> NDArray[Any]:
-        """Return each row's label, or its value for a regression.
+        """Return each row's label, its labels or its mask as 0s and 1s, or its values.
 
         `rows` is an array, a list, or a pandas frame, whose columns are matched by name. With
         several heads, the result has a field for each.

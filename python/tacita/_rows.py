@@ -78,8 +78,7 @@ def to_array(
         raise InputError("rows must be an array or a list, not a single number")
     if isinstance(rows, np.ma.MaskedArray) and rows.mask.any():
         array = np.where(rows.mask, np.nan, array)
-    is_bytes = array.dtype.kind in "bu" and array.itemsize == 1
-    return np.ascontiguousarray(array, np.uint8 if is_bytes else np.float32)
+    return np.ascontiguousarray(array, np.uint8 if array.dtype == np.uint8 else np.float32)
 
 
 def numbers(frame: Frame, unreadable: Unreadable | None = None) -> NDArray[np.float32]:

@@ -34,8 +34,11 @@ pub fn run(args: Args) -> Result {
             let names: Vec<_> = columns.iter().map(|it| inert::terminal(&it.name)).collect();
             format!("features, in order: {}", names.join(", "))
         }
-        Schema::Array(shape) => format!("input: an array of shape {shape:?}"),
+        Schema::Array(shape) | Schema::Image { shape, .. } => {
+            format!("input: an array of shape {shape:?}")
+        }
     })?;
+    inspect::describe_photos(&card.schema).into_iter().try_for_each(output::print)?;
     for head in &card.heads {
         output::print(inspect::describe_head(card, head))?;
     }
@@ -48,20 +51,27 @@ fn print_check(compiled: &Compiled) -> Result {
     let Compiled { model, checked_rows, unanswered_rows, fits, agreements, accuracy, .. } =
         compiled;
     let card = model.card();
-    let share = |count: usize| count as f64 / *checked_rows as f64;
-    let rows = |count: usize| {
-        format!("{:.2}% ({count} of {checked_rows} calibration rows)", 100.0 * share(count))
+    let share = |count: usize, all: usize| {
+        let what = if all == *checked_rows { "" } else { "labels in " };
+        format!(
+            "{:.2}% ({count} of {all} {what}calibration rows)",
+            100.0 * count as f64 / all as f64
+        )
     };
     for ((head, agreement), fit) in card.heads.iter().zip(agreements).zip(fits) {
-        let &Agreement { equal_labels, largest_error } = agreement;
+        let &Agreement { labels, equal_labels, largest_error, is_relative } = agreement;
         let name = inspect::head_prefix(card, head);
         if let Some(equal) = equal_labels {
-            output::print(format_args!("{name}agreement with the float network: {}", rows(equal)))?;
+            output::print(format_args!(
+                "{name}agreement with the float network: {}",
+                share(equal, labels)
+            ))?;
         }
         output::print(format_args!("{name}error of the scores: {fit}"))?;
         if let Some(error) = largest_error {
+            let relative = if is_relative { "relative " } else { "" };
             output::print(format_args!(
-                "{name}largest difference from the float network: {error:.2e}"
+                "{name}largest {relative}difference from the float network: {error:.2e}"
             ))?;
         }
     }
@@ -78,7 +88,7 @@ fn print_check(compiled: &Compiled) -> Result {
         )),
         Accuracy::Measured { head, correct } => {
             let name = inspect::head_prefix(card, &card.heads[*head]);
-            output::print(format_args!("{name}accuracy: {}", rows(*correct)))?;
+            output::print(format_args!("{name}accuracy: {}", share(*correct, *checked_rows)))?;
         }
     }
     Ok(())

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use comfy_table::{Table, presets};
 use serde_json::{Value, json};
-use tacita_data::{Column, Schema, inert};
-use tacita_models::card::{Encoding, Head, Readout};
+use tacita_data::{Column, Fit, Preprocessing, Schema, image_size, inert};
+use tacita_models::card::{Encoding, Evidence, Head, Readout};
 use tacita_models::geometry::Geometry;
 use tacita_models::integer::{Finish, Guard, Plan, Shape, Stage, Term};
 use tacita_models::wisard::{self, Levels};
@@ -43,6 +43,7 @@ pub fn run(args: Args) -> Result {
             output::print(format_args!("shard {} of {}", shard.part() + 1, shard.front().parts()))?
         }
     }
+    describe_photos(&card.schema).into_iter().try_for_each(output::print)?;
     for head in &card.heads {
         output::print(describe_head(card, head))?;
     }
@@ -70,22 +71,57 @@ pub fn head_prefix(card: &Card, head: &Head) -> String {
 }
 
 pub fn describe_head(card: &Card, head: &Head) -> String {
-    let what = match head.readout {
-        Readout::Label => "the label",
-        Readout::Value(_) => "a value",
-        Readout::Softmax(_) | Readout::Sigmoid(_) | Readout::Logit(_) => {
-            "the label and probabilities"
-        }
-        _ => "the label and scores",
+    let what = match &head.readout {
+        Readout::Labels(_) => "each label by itself".into(),
+        Readout::Mask { shape, .. } => format!("a mask of shape {shape:?}"),
+        Readout::Values { shape, .. } if !shape.is_empty() => format!("values of shape {shape:?}"),
+        Readout::Value(_) | Readout::Values { .. } => "a value".into(),
+        _ => "the label".to_owned(),
     };
-    let mut text = format!("{}reveals {what}", head_prefix(card, head));
+    let beside = match (&head.readout, head.evidence()) {
+        (Readout::Softmax(_) | Readout::Sigmoid(_) | Readout::Logit(_), _)
+        | (_, Some(Evidence::Sigmoid(_))) => " and probabilities",
+        _ if head.has_scores() => " and scores",
+        _ => "",
+    };
+    let mut text = format!("{}reveals {what}{beside}", head_prefix(card, head));
     if !head.classes.is_empty() {
         text += &format!("; classes: {}", inert::listed(&head.classes));
     }
     if let Some(threshold) = head.threshold {
-        text += &format!("; the second above a probability of {threshold}");
+        let which = if head.has_one_label() { "the second" } else { "each" };
+        text += &format!("; {which} above a probability of {threshold}");
     }
     text
+}
+
+/// What becomes of a photo, if the model's input looks like one.
+pub fn describe_photos(schema: &Schema) -> Option<String> {
+    let shape = schema.shape()?;
+    let [_, height, width] = image_size(shape)?;
+    let Some(Preprocessing { fit, normalised }) = schema.preprocessing() else {
+        let text = match schema {
+            Schema::Array(_) => "photos: padded with their border's colour, and averaged; 0 to 255",
+            _ => "photos: refused, since their preprocessing is not known",
+        };
+        return (shape.len() > 1).then(|| text.into());
+    };
+    let fit = match fit {
+        Fit::SameAspect => "resized, if they have the same aspect,".into(),
+        Fit::Crop { shorter: Some(side) } => {
+            format!("resized to {side} on the shorter side, and cropped")
+        }
+        Fit::Crop { shorter: None } => "resized and cropped".into(),
+        Fit::Pad => "resized and padded with black".into(),
+        Fit::Stretch => "stretched".to_owned(),
+    };
+    let (means, deviations): (Vec<_>, Vec<_>) =
+        normalised.iter().map(|it| (it.mean, it.deviation)).unzip();
+    let values = match means.len() {
+        0 => "0 to 255".into(),
+        _ => format!("0 to 1, less {means:?}, divided by {deviations:?}"),
+    };
+    Some(format!("photos: {fit} to {width} by {height}; {values}"))
 }
 
 /// A line for each engine.
@@ -136,7 +172,7 @@ fn inputs(card: &Card) -> String {
         });
         place += column.width();
     }
-    if let Schema::Array(shape) = &card.schema {
+    if let Some(shape) = card.schema.shape() {
         let places = 0..card.schema.width();
         rows.extend(places.map(|place| row(card.schema.value_name(place), place)));
         if rows.iter().all(|row| row[1..] == rows[0][1..]) {

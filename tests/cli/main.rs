@@ -1,5 +1,6 @@
 //! The `tacita` binary, run as whole processes that talk over real QUIC on loopback.
 
+mod answers;
 mod bench;
 mod compile;
 mod evaluate;
@@ -7,6 +8,7 @@ mod federation;
 mod format1;
 mod keygen;
 mod outputs;
+mod photos;
 mod prediction;
 mod support;
 mod train;

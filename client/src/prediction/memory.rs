@@ -48,7 +48,7 @@ pub(super) fn admit(card: &Card, bytes: u64, engine: Engine, limit: u64) -> Resu
     card.check_names().and_then(|()| card.validate()).map_err(Error::InvalidCard)?;
     let numbers = (card.schema.width() + answer_width(card)) as u64;
     let labels = prediction::label_bytes(&card.plan, engine) + BYTES_PER_LABEL * copied_wires(card);
-    fits(of_card + numbers * BYTES_PER_NUMBER + labels)
+    fits(of_card + card.heading_bytes() as u64 + numbers * BYTES_PER_NUMBER + labels)
 }
 
 /// The room that one row's answers take, counted in numbers. A head takes an allocation.

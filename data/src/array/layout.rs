@@ -21,10 +21,7 @@ fn size(shape: &[usize]) -> usize {
 impl Layout {
     pub fn new(shape: &[usize], is_column_major: bool, schema: &Schema) -> Checked<Self> {
         let width = schema.width();
-        let wanted = match schema {
-            Schema::Table(_) => squeezed(&[width]),
-            Schema::Array(shape) => squeezed(shape),
-        };
+        let wanted = squeezed(schema.shape().unwrap_or(&[width]));
         let (rows, row) = match shape {
             [rows, row @ ..] if size(row) == width => (*rows, squeezed(row)),
             _ if squeezed(shape) == wanted => (1, wanted.clone()),

@@ -16,7 +16,7 @@ use crate::inert::listed;
 use crate::labels::Classes;
 use crate::limits::ARCHIVED_ARRAY_BYTES;
 use crate::reader::{Filling, Source};
-use crate::{Description, Element, Request, RowName, Rows, Schema};
+use crate::{Description, Element, Refusal, Request, RowName, Rows, Schema};
 
 /// A larger array is unpacked into a temporary file that has no name.
 const UNPACKED_IN_MEMORY: usize = 64 << 20;
@@ -63,7 +63,8 @@ fn unpack(archive: &mut ZipArchive<BufReader<File>>, index: usize) -> Checked<Np
 pub(crate) fn describe(path: &Path, format: Format) -> Checked<Description> {
     let (x, y) = open(path, format, true)?;
     let shape = x.shape.get(1..).unwrap_or_default().to_vec();
-    Ok(Description::Array { shape, labelled: y.is_some() })
+    let several_labels = y.as_ref().is_some_and(|y| y.shape.iter().skip(1).any(|&axis| axis > 1));
+    Ok(Description::Array { shape, labelled: y.is_some() && !several_labels, several_labels })
 }
 
 pub(crate) struct Arrays {
@@ -77,12 +78,16 @@ pub(crate) struct Arrays {
 
 impl Arrays {
     pub fn open(path: &Path, format: Format, request: Request<'_>) -> Checked<Self> {
-        let (x, y) = open(path, format, request.label.is_some())?;
-        let layout = Layout::new(&x.shape, x.is_column_major, request.schema)?;
-        match &y {
-            None if request.label.is_some() => {
+        let wants_y = request.label.is_some() || request.reads_targets;
+        let (x, y) = match open(path, format, wants_y)? {
+            (_, None) if wants_y => {
                 refuse!("there are no labels: an npz archive holds them in an array named \"y\"")
             }
+            (_, Some(y)) if request.reads_targets => (y, None),
+            both => both,
+        };
+        let layout = Layout::new(&x.shape, x.is_column_major, request.schema)?;
+        match &y {
             Some(Npy { shape, .. }) if shape != &[layout.rows] && shape != &[layout.rows, 1] => {
                 refuse!("y has the shape {shape:?}, not one label for each of {} rows", layout.rows)
             }
@@ -167,24 +172,32 @@ fn conform(mut values: Vec<f32>, layout: &Layout, schema: &Schema) -> Vec<f32> {
 /// Arrays in memory, with the last axis running fastest, are read as those in files are.
 impl Rows {
     pub fn from_floats(shape: &[usize], values: Vec<f32>, schema: &Schema) -> Result<Self, String> {
-        let rows = Self::from_any_floats(shape, values, schema)?;
+        let (rows, refusals) = Self::from_any_floats(shape, values, schema)?;
+        refusals.into_iter().next().map_or(Ok(()), |refusal| Err(refusal.message))?;
         check_finite(rows.values(), schema, 0).map_err(|problem| problem.0)?;
         Ok(rows)
     }
 
-    /// Leaves infinities for a model to refuse, row by row.
+    /// Leaves infinities for a model to refuse, row by row. Also lists the rows that were made so.
     pub fn from_any_floats(
         shape: &[usize],
         values: Vec<f32>,
         schema: &Schema,
-    ) -> Result<Self, String> {
-        let layout = Layout::new(shape, false, schema).map_err(|problem| problem.0)?;
-        Ok(Self::new(schema.width(), conform(values, &layout, schema)))
+    ) -> Result<(Self, Vec<Refusal>), String> {
+        let mut values = in_memory(shape, values, schema)?;
+        let refusals = schema.restore_pixels(&mut values, 0);
+        Ok((Self::new(schema.width(), values), refusals))
     }
 
     pub fn from_bytes(shape: &[usize], values: &[u8], schema: &Schema) -> Result<Self, String> {
-        Self::from_any_floats(shape, values.iter().copied().map(f32::from).collect(), schema)
+        let values = values.iter().copied().map(f32::from).collect();
+        Ok(Self::new(schema.width(), in_memory(shape, values, schema)?))
     }
+}
+
+fn in_memory(shape: &[usize], values: Vec<f32>, schema: &Schema) -> Result<Vec<f32>, String> {
+    let layout = Layout::new(shape, false, schema).map_err(|problem| problem.0)?;
+    Ok(conform(values, &layout, schema))
 }
 
 impl Source for Arrays {

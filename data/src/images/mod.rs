@@ -1,16 +1,20 @@
 //! An image, or a folder of images with a subfolder for each class.
 
+mod area;
+mod bilinear;
+mod decode;
 mod frame;
 
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
-use self::frame::Frame;
+use self::decode::decode;
+pub(crate) use self::frame::Frame;
 use crate::error::{Checked, Problem, refuse};
 use crate::labels::Classes;
 use crate::reader::{Filling, Source, extension};
-use crate::{Description, Element, Request, RowName, limits, names};
+use crate::{Description, Element, Fit, Refusal, Request, RowName, limits, names};
 
 /// Includes formats that cannot be decoded: to skip those as stray files would lose rows unseen.
 const EXTENSIONS: [&str; 17] = [
@@ -80,6 +84,8 @@ pub(crate) struct Images {
     root: PathBuf,
     files: Vec<PathBuf>,
     frame: Frame,
+    fit: Option<Fit>,
+    spares_bad_rows: bool,
     is_labelled: bool,
     has_namesakes: bool,
     rows_read: usize,
@@ -87,12 +93,21 @@ pub(crate) struct Images {
 
 impl Images {
     pub fn open(path: &Path, request: Request<'_>) -> Checked<Self> {
-        let frame = Frame::of(request.schema)?;
+        let (frame, fit) = Frame::for_photos(request.schema)?;
         let (root, files) = list(path)?;
         let has_namesakes =
             names::repeated(files.iter().filter_map(|file| file.file_name()?.to_str())).is_some();
-        let is_labelled = request.label.is_some();
-        Ok(Self { root, files, frame, is_labelled, has_namesakes, rows_read: 0 })
+        let (is_labelled, spares_bad_rows) = (request.label.is_some(), request.spares_bad_rows);
+        Ok(Self {
+            root,
+            files,
+            frame,
+            fit,
+            spares_bad_rows,
+            is_labelled,
+            has_namesakes,
+            rows_read: 0,
+        })
     }
 }
 
@@ -100,12 +115,20 @@ impl Source for Images {
     fn read(&mut self, rows: usize, classes: &mut Classes) -> Checked<Filling> {
         let rest = &self.files[self.rows_read..];
         let files = &rest[..rows.min(rest.len())];
-        let decoded: Vec<_> =
-            files.par_iter().map(|file| self.frame.read(&self.root.join(file))).collect();
+        let read = |file| decode(&self.root.join(file)).map(|it| self.frame.fill(it, self.fit));
+        let decoded: Vec<_> = files.par_iter().map(read).collect();
         let mut batch = Filling::default();
         for (file, values) in files.iter().zip(decoded) {
             let locate = |problem: Problem| problem.at(file.display());
-            batch.values.extend(values.map_err(|problem| locate(problem.at("unreadable image")))?);
+            match values.map_err(|problem| locate(problem.at("unreadable image")))? {
+                Ok(values) => batch.values.extend(values),
+                Err(Problem(message)) if self.spares_bad_rows => {
+                    batch.values.extend(self.frame.channel_of_each().map(|_| f32::INFINITY));
+                    let row = self.rows_read + batch.names.len() + 1;
+                    batch.refusals.push(Refusal { row, message });
+                }
+                Err(problem) => return Err(locate(problem)),
+            }
             if self.is_labelled {
                 let Some(folder) = class_folder(file) else {
                     refuse!("{}: it has no label; put it in its class's subfolder", file.display());

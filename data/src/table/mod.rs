@@ -86,7 +86,7 @@ impl Table {
         let label = label.and_then(|_| places.pop());
         let columns = match request.schema {
             Schema::Table(columns) => places.into_iter().zip(columns.iter().cloned()).collect(),
-            Schema::Array(_) => in_file_order(&header, [label, id], request.schema.width())?,
+            _ => in_file_order(&header, [label, id], request.schema.width())?,
         };
         let mut is_taken = vec![false; header.len()];
         for place in columns.iter().map(|(place, _)| *place).chain(label) {

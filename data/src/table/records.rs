@@ -126,8 +126,12 @@ impl Records {
                 continue;
             }
             let Some(sheet) = &self.sheet else { break };
-            if sheet.is_data(self.last_record(), header.position, is_used)? {
-                return Ok(true);
+            let (last, mut cells) = (self.last_record(), record.iter().zip(is_used));
+            // The lower part of a tall header is no row, but one with a number might be a patient.
+            if !sheet.continues(last, header.position, is_used)
+                || cells.any(|(cell, &used)| used && cell.parse::<f64>().is_ok())
+            {
+                return sheet.check_shown(last).map(|()| true);
             }
         }
         self.check_quotes(header, record)?;

@@ -89,6 +89,7 @@ fn a_cell_that_is_merged_downwards_holds_for_each_of_its_rows() {
     assert_eq!(values(tall_rows), "[61.0, 1.0, 47.0, 2.0]");
     let tall_header = "Ward\nage,blood_sugar,pressure\n,,low,high\n61,1&A1:D1&A2:A3&B2:B3&C2:D2";
     assert_eq!(values(tall_header), "[61.0, 1.0]");
+    assert_refused(workbook(&["age,blood_sugar\n,1\n47,2&A1:A2"]), "\"age\" is not a number");
 }
 
 #[test]

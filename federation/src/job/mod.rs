@@ -123,7 +123,7 @@ impl Job {
                 };
                 columns.iter().flat_map(bounds).collect()
             }
-            array @ Schema::Array(_) => {
+            array => {
                 let bytes = self.epsilon().map(|_| [0.0, 255.0]);
                 vec![self.data.pixel_range.or(bytes); array.width()]
             }

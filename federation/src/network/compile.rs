@@ -43,6 +43,8 @@ pub(super) fn model(
         schema,
         label: job.data.label.clone(),
         classes: job.data.classes.clone(),
+        answers: Vec::new(),
+        has_several_labels: false,
         reveal: job.model.reveal,
         threshold: job.model.threshold,
         fill_ins: features.iter().filter(|_| !is_image).map(|x| Some(x.fill_in())).collect(),

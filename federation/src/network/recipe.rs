@@ -109,7 +109,11 @@ pub(super) fn network(job: &Job) -> Result<Network> {
         .map_err(|problem| Error::Job(format!("model.start: {problem}")))
 }
 
-fn check_start(network: Network, shape: &[usize], classes: &[String]) -> Result<Network, String> {
+fn check_start(
+    mut network: Network,
+    shape: &[usize],
+    classes: &[String],
+) -> Result<Network, String> {
     let widths = network.widths();
     let axes = |shape: &[usize]| shape.iter().copied().filter(|&n| n > 1).collect::<Vec<_>>();
     let (theirs, ours) = (axes(&network.input_shape), axes(shape));
@@ -127,5 +131,6 @@ fn check_start(network: Network, shape: &[usize], classes: &[String]) -> Result<
     if network.parameter_count() == 0 {
         return Err("it has no dense or convolution layer to train".into());
     }
+    network.heads[0].make_classifier();
     Ok(network)
 }

@@ -41,7 +41,9 @@ impl Survey {
         let width = schema.width();
         let is_shared = match schema {
             Schema::Table(_) => false,
-            Schema::Array(shape) => must_share || shape.len() > 1 || width > MAX_SEPARATE_VALUES,
+            Schema::Array(shape) | Schema::Image { shape, .. } => {
+                must_share || shape.len() > 1 || width > MAX_SEPARATE_VALUES
+            }
         };
         let count = if is_shared { width.min(SAMPLED_PLACES) } else { width };
         // Even steps alone could keep to a few columns of an image.

@@ -34,6 +34,8 @@ pub enum EncodeError {
     /// Only the sealed answer tells this.
     #[error("row {row}: out of range: it is too unlike the rows that the model was made from")]
     Unusual { row: usize },
+    #[error("row {row}: {}", tacita_data::FRACTIONS)]
+    Fractions { row: usize },
 }
 
 /// Rows as they enter the circuit.
@@ -146,8 +148,26 @@ impl Card {
         })
     }
 
+    /// Whether all values from 0 to 1 would look black to the model.
+    fn takes_bytes(&self) -> bool {
+        match &self.encoding {
+            Encoding::Uniform(ranges) => ranges[..] == [Range::BYTE],
+            Encoding::Levels(levels) => {
+                let is_bright = |&top: &f32| top > 1.0 && Range::BYTE.contains(top);
+                self.schema.shape().is_some_and(|shape| shape.len() > 1)
+                    && matches!(&levels[..], [all] if all.thresholds.last().is_some_and(is_bright))
+            }
+        }
+    }
+
     /// The first thing that is wrong with a row.
     fn refusal(&self, number: usize, row: &[f32], ranges: &[Range]) -> Option<EncodeError> {
+        let is_fractions = || {
+            row.iter().all(|it| (0.0..=1.0).contains(it)) && row.iter().any(|it| it.fract() != 0.0)
+        };
+        if self.takes_bytes() && is_fractions() {
+            return Some(EncodeError::Fractions { row: number });
+        }
         // Checking against one range, with no branch, vectorises.
         if matches!(ranges, [range] if row.iter().fold(true, |all, &it| all & range.contains(it))) {
             return None;

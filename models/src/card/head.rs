@@ -2,27 +2,29 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Answer;
+use crate::float::Link;
 use crate::integer::{Invalid, Shape, largest_code};
 use crate::wisard;
 
-/// Enough to tell any two revealed probabilities apart, so that the printed ones hide nothing.
-const SIGNIFICANT_DIGITS: i32 = 5;
 /// A head's name is repeated in each of its columns.
 const MAX_NAME_BYTES: usize = 256;
+const MAX_AXES: usize = 8;
 
 /// One answer of a model.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Head {
     pub name: String,
-    /// Empty for a regression.
+    /// Empty for values and for a mask.
     pub classes: Vec<String>,
     pub readout: Readout,
-    /// With two classes, the probability above which the label is the second. `None` is one half.
+    /// The probability above which the label is the second of two classes, or above which each of
+    /// several labels holds. `None` is one half.
     pub threshold: Option<f64>,
 }
 
 /// What a head's revealed tensor means.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Readout {
     /// The number of a class.
     Label,
@@ -40,6 +42,23 @@ pub enum Readout {
     Logit(Scale),
     /// For each class, how many of a WiSARD's RAMs recognise the row.
     Votes { rams: u32 },
+    /// Whether each class holds, whatever the others do.
+    Labels(Evidence),
+    /// Likewise for each place of an array.
+    Mask { shape: Vec<usize>, evidence: Evidence },
+    /// An array of values, each the `link` of a score. One scale serves all, or each has its own.
+    Values { shape: Vec<usize>, scales: Vec<Scale>, link: Link },
+}
+
+/// What is revealed for each of several independent labels.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Evidence {
+    /// 1 if it holds, and otherwise 0.
+    Verdict,
+    /// A raw score, which is taken for a logit.
+    Score(Scale),
+    /// A logit. The end codes are probabilities of 0 and 1.
+    Sigmoid(Scale),
 }
 
 /// Code `n`, of `bits` bits, stands for `low + n * step`.
@@ -50,26 +69,6 @@ pub struct Scale {
     pub bits: u32,
 }
 
-/// What one head says about one row.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Answer {
-    /// `scores` has one for each class, or none if the model reveals only the label.
-    Class {
-        label: usize,
-        scores: Vec<f64>,
-    },
-    Value(f64),
-}
-
-impl Answer {
-    pub fn label(&self) -> Option<usize> {
-        match self {
-            Self::Class { label, .. } => Some(*label),
-            Self::Value(_) => None,
-        }
-    }
-}
-
 impl Scale {
     fn at(self, code: u32) -> f64 {
         self.low + f64::from(code) * self.step
@@ -78,22 +77,38 @@ impl Scale {
     fn fits(self, shape: Shape) -> bool {
         self.bits == shape.bits && self.step > 1e-60 && self.step < 1e60 && self.low.abs() < 1e60
     }
+}
 
-    /// Prints `value` so that neighbouring codes differ.
-    fn print(self, value: f64) -> String {
-        format!("{value:.*}", (-self.step.log10()).ceil() as usize)
+impl Evidence {
+    fn fits(self, shape: Shape) -> bool {
+        match self {
+            Self::Verdict => shape.bits == 1,
+            Self::Score(scale) | Self::Sigmoid(scale) => scale.fits(shape),
+        }
     }
 }
 
 impl Head {
-    /// How many values the head's tensor has.
-    pub(super) fn outputs(&self) -> usize {
+    /// What is revealed of each label, if the head has independent ones.
+    pub fn evidence(&self) -> Option<Evidence> {
         match self.readout {
+            Readout::Labels(evidence) | Readout::Mask { evidence, .. } => Some(evidence),
+            _ => None,
+        }
+    }
+
+    /// How many values the head's tensor has.
+    pub fn outputs(&self) -> usize {
+        match &self.readout {
             Readout::Label | Readout::Value(_) | Readout::Margin(_) | Readout::Logit(_) => 1,
             Readout::Scores(_)
             | Readout::Softmax(_)
             | Readout::Sigmoid(_)
-            | Readout::Votes { .. } => self.classes.len(),
+            | Readout::Votes { .. }
+            | Readout::Labels(_) => self.classes.len(),
+            Readout::Mask { shape, .. } | Readout::Values { shape, .. } => {
+                shape.iter().fold(1, |all, &axis| all.saturating_mul(axis))
+            }
         }
     }
 
@@ -107,6 +122,17 @@ impl Head {
             Readout::Scores(scale) | Readout::Softmax(scale) | Readout::Sigmoid(scale) => {
                 scale.fits(shape)
             }
+            Readout::Labels(evidence) => evidence.fits(shape),
+            Readout::Mask { shape: ref axes, evidence } => {
+                classes == 0 && axes.len() <= MAX_AXES && evidence.fits(shape)
+            }
+            Readout::Values { shape: ref axes, ref scales, link } => {
+                classes == 0
+                    && axes.len() <= MAX_AXES
+                    && [1, shape.values].contains(&scales.len())
+                    && scales.iter().all(|scale| scale.fits(shape))
+                    && !matches!(link, Link::Softmax | Link::LogSoftmax)
+            }
         };
         Invalid::unless(
             fits && shape.values == self.outputs(),
@@ -116,9 +142,10 @@ impl Head {
             self.name.len() <= MAX_NAME_BYTES,
             "a head's name is longer than 256 bytes",
         )?;
+        let is_yes_or_no = classes == 2 || self.evidence().is_some();
         Invalid::unless(
-            self.threshold.is_none_or(|it| classes == 2 && it > 0.0 && it < 1.0),
-            "a threshold needs two classes, and lies between 0 and 1",
+            self.threshold.is_none_or(|it| is_yes_or_no && it > 0.0 && it < 1.0),
+            "a threshold needs two classes or independent labels, and lies between 0 and 1",
         )
     }
 
@@ -133,6 +160,10 @@ impl Head {
                 return Ok(Answer::Class { label, scores: Vec::new() });
             }
             Readout::Value(scale) => return Ok(Answer::Value(scale.at(codes[0]))),
+            Readout::Values { ref scales, link, .. } => return Ok(values(scales, link, codes)),
+            Readout::Labels(evidence) | Readout::Mask { evidence, .. } => {
+                return Ok(self.verdicts(evidence, codes));
+            }
             Readout::Scores(scale) => codes.iter().map(|&code| scale.at(code)).collect(),
             Readout::Votes { .. } => codes.iter().copied().map(f64::from).collect(),
             Readout::Margin(scale) => vec![0.0, scale.at(codes[0])],
@@ -144,6 +175,26 @@ impl Head {
             }
         };
         Ok(Answer::Class { label: self.label(&scores), scores })
+    }
+
+    fn verdicts(&self, evidence: Evidence, codes: &[u32]) -> Answer {
+        let (scores, chance): (Vec<f64>, _) = match evidence {
+            Evidence::Verdict => {
+                let holds = codes.iter().map(|&code| code != 0).collect();
+                return Answer::Labels { holds, scores: Vec::new() };
+            }
+            Evidence::Score(scale) => {
+                (codes.iter().map(|&it| scale.at(it)).collect(), Link::Sigmoid)
+            }
+            Evidence::Sigmoid(scale) => {
+                (codes.iter().map(|&it| sigmoid(scale, it)).collect(), Link::Identity)
+            }
+        };
+        let threshold = self.threshold.unwrap_or(0.5);
+        Answer::Labels {
+            holds: scores.iter().map(|&it| chance.at(it) > threshold).collect(),
+            scores,
+        }
     }
 
     fn label(&self, scores: &[f64]) -> usize {
@@ -158,51 +209,19 @@ impl Head {
         };
         usize::from(second > threshold)
     }
-
-    pub(super) fn columns(&self) -> Vec<String> {
-        let scores = self.classes.iter().map(|class| format!("score_{class}"));
-        match self.readout {
-            Readout::Label => vec!["label".into()],
-            Readout::Value(_) => vec!["value".into()],
-            Readout::Votes { .. } => {
-                ["label".into()].into_iter().chain(scores).chain(["confidence".into()]).collect()
-            }
-            _ => ["label".into()].into_iter().chain(scores).collect(),
-        }
-    }
-
-    pub(super) fn cells(&self, answer: &Answer) -> Vec<String> {
-        let print = |&number: &f64| match self.readout {
-            Readout::Value(scale) | Readout::Scores(scale) | Readout::Margin(scale) => {
-                scale.print(number)
-            }
-            Readout::Votes { .. } => number.to_string(),
-            _ => print_probability(number),
-        };
-        match answer {
-            Answer::Value(value) => vec![print(value)],
-            Answer::Class { label, scores } => {
-                let mut cells = vec![self.classes[*label].clone()];
-                cells.extend(scores.iter().map(print));
-                if let Readout::Votes { .. } = self.readout {
-                    cells.push(format!("{:.4}", confidence(scores)));
-                }
-                cells
-            }
-        }
-    }
 }
 
 pub(crate) fn first_largest(scores: &[f64]) -> usize {
     (0..scores.len()).fold(0, |best, class| if scores[class] > scores[best] { class } else { best })
 }
 
-/// The winner's lead over the runner-up, as a share of its own votes.
-fn confidence(votes: &[f64]) -> f64 {
-    let [best, second] = votes
-        .iter()
-        .fold([0.0; 2], |[best, second], &votes| [votes.max(best), votes.min(best).max(second)]);
-    (best - second) / best.max(1.0)
+fn values(scales: &[Scale], link: Link, codes: &[u32]) -> Answer {
+    let value = |(&code, &scale): (&u32, &Scale)| match link {
+        Link::Sigmoid => sigmoid(scale, code),
+        _ => link.at(scale.at(code)),
+    };
+    let values: Vec<f64> = codes.iter().zip(scales.iter().cycle()).map(value).collect();
+    if let [only] = values[..] { Answer::Value(only) } else { Answer::Values(values) }
 }
 
 fn logistic(logit: f64) -> f64 {
@@ -224,14 +243,6 @@ fn softmax(scale: Scale, gaps: &[u32]) -> Result<Vec<f64>, Invalid> {
     });
     let total: f64 = odds.clone().sum();
     Ok(odds.map(|odds| odds / total).collect())
-}
-
-fn print_probability(probability: f64) -> String {
-    let tail = probability.min(1.0 - probability);
-    if tail <= 0.0 {
-        return probability.to_string();
-    }
-    format!("{probability:.*}", (SIGNIFICANT_DIGITS - 1 - tail.log10().floor() as i32) as usize)
 }
 
 #[cfg(test)]
@@ -256,6 +267,13 @@ mod tests {
                 assert_ne!(cells(&head, &[code]).last(), cells(&head, &[code + 1]).last());
             }
         }
+        for link in [Link::Exp, Link::ExpMinusOne, Link::Softplus] {
+            let scales = vec![Scale { step: 1.0 / 256.0, ..LOGITS }];
+            let head = head(Readout::Values { shape: Vec::new(), scales, link });
+            for code in 0..largest_code(14) {
+                assert_ne!(cells(&head, &[code]), cells(&head, &[code + 1]));
+            }
+        }
         assert_eq!(cells(&head(Readout::Logit(LOGITS)), &[0]), ["a", "1", "0"]);
     }
 
@@ -265,5 +283,11 @@ mod tests {
         assert!(head(Readout::Softmax(LOGITS)).decode(&[1, 1]).is_err());
         let undefined = head(Readout::Logit(Scale { step: f64::NAN, ..LOGITS }));
         assert!(undefined.validate(Shape { values: 1, bits: 15 }).is_err());
+        let mask = |shape: Vec<usize>| Head {
+            classes: Vec::new(),
+            ..head(Readout::Mask { shape, evidence: Evidence::Verdict })
+        };
+        let fits = |shape| mask(shape).validate(Shape { values: 6, bits: 1 }).is_ok();
+        assert_eq!([vec![2, 3], vec![2, 2], vec![usize::MAX; 2]].map(fits), [true, false, false]);
     }
 }

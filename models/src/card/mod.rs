@@ -1,5 +1,6 @@
 //! The public half of a model: all that a client gets to see.
 
+mod answer;
 mod encoding;
 mod head;
 mod names;
@@ -10,9 +11,10 @@ use ring::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize};
 use tacita_data::Schema;
 
+pub use answer::Answer;
 pub use encoding::{EncodeError, Encoded, Encoding, Range};
 pub(crate) use head::first_largest;
-pub use head::{Answer, Head, Readout, Scale};
+pub use head::{Evidence, Head, Readout, Scale};
 pub use names::check_names;
 
 use crate::integer::{Invalid, Plan};

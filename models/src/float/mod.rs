@@ -5,6 +5,7 @@ mod curve;
 mod evaluate;
 pub mod formula;
 mod network;
+mod pixels;
 
 pub use curve::Curve;
 pub use network::*;

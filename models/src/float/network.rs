@@ -1,6 +1,7 @@
 //! The graph of a float network. Every value is a flat vector for one row.
 
 use super::Curve;
+use super::formula::Unary;
 use crate::geometry::{Geometry, Windows};
 
 /// Names a value: 0 is the input row, and `n + 1` is the result of node `n`.
@@ -13,6 +14,8 @@ pub struct Network {
     /// Each node reads only earlier values.
     pub nodes: Vec<Node>,
     pub heads: Vec<Head>,
+    /// Whether Tacita trained it, and so has fitted photos in its own way.
+    pub is_own: bool,
 }
 
 #[derive(Clone)]
@@ -76,6 +79,35 @@ pub struct Head {
     pub link: Link,
     /// Class names that the file itself gives; otherwise empty.
     pub classes: Vec<String>,
+    /// The shape of the scores in the file; empty for a plain list.
+    pub shape: Vec<usize>,
+    pub ending: Ending,
+}
+
+/// What a graph shows of how its scores are meant, beyond their link.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Ending {
+    Open,
+    /// It picks the class with the largest score.
+    Largest,
+    /// It tells whether each score is above this probability. A raw score is taken for a logit.
+    Above(f64),
+    Regression,
+}
+
+impl Head {
+    pub fn new(name: impl Into<String>, value: ValueId, link: Link) -> Self {
+        let (classes, shape) = Default::default();
+        Self { name: name.into(), value, link, classes, shape, ending: Ending::Open }
+    }
+
+    /// Takes its scores for the logits of one label, as training does.
+    pub fn make_classifier(&mut self) {
+        (self.shape, self.ending) = (Vec::new(), Ending::Largest);
+        if self.link.grows() {
+            self.link = Link::Identity;
+        }
+    }
 }
 
 /// What a head does to its scores last.
@@ -86,6 +118,9 @@ pub enum Link {
     LogSoftmax,
     /// With a single score, the probability of the second of two classes.
     Sigmoid,
+    Exp,
+    ExpMinusOne,
+    Softplus,
 }
 
 impl Network {
@@ -113,6 +148,18 @@ impl Operation {
         }
     }
 
+    pub(crate) fn inputs_mut(&mut self) -> Vec<&mut ValueId> {
+        match self {
+            Self::Linear { input, .. }
+            | Self::Affine { input, .. }
+            | Self::MaxPool { input, .. }
+            | Self::SumPool { input, .. }
+            | Self::Activate { input, .. } => vec![input],
+            Self::Add(left, right) => vec![left, right],
+            Self::Select { inputs, .. } => inputs.iter_mut().collect(),
+        }
+    }
+
     /// The width of the result, given those of the earlier values.
     pub fn width(&self, earlier: &[usize]) -> usize {
         match self {
@@ -131,11 +178,25 @@ impl Activation {
 }
 
 impl Link {
+    /// Whether its results span orders of magnitude, and are best known by their scores.
+    pub fn grows(self) -> bool {
+        matches!(self, Self::Exp | Self::ExpMinusOne | Self::Softplus)
+    }
+
+    /// The link of one score. A softmax has none, and leaves it as it is.
+    pub fn at(self, score: f64) -> f64 {
+        match self {
+            Self::Identity | Self::Softmax | Self::LogSoftmax => score,
+            Self::Sigmoid => Unary::Sigmoid.at(score),
+            Self::Exp => score.exp(),
+            Self::ExpMinusOne => score.exp_m1(),
+            Self::Softplus => Unary::Softplus.at(score),
+        }
+    }
+
     /// Applies the link to the scores of one row.
     pub fn apply(self, scores: &mut [f32]) {
         match self {
-            Self::Identity => {}
-            Self::Sigmoid => scores.iter_mut().for_each(|x| *x = Curve::Sigmoid.at(0, *x)),
             Self::LogSoftmax => {
                 let largest = scores.iter().copied().fold(f32::NEG_INFINITY, f32::max);
                 let log_sum = scores.iter().map(|x| (x - largest).exp()).sum::<f32>().ln();
@@ -145,6 +206,7 @@ impl Link {
                 Self::LogSoftmax.apply(scores);
                 scores.iter_mut().for_each(|x| *x = x.exp());
             }
+            _ => scores.iter_mut().for_each(|x| *x = self.at((*x).into()) as f32),
         }
     }
 }

@@ -5,6 +5,7 @@
 //! several operators becomes one curve.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::rc::Rc;
 
 use super::Outcome;
 use super::heads::Answer;
@@ -50,9 +51,14 @@ pub struct Builder {
     pub texts: Vec<String>,
     /// The ONNX node being imported.
     pub name: String,
+    /// What each signal that only rearranges others has picked.
+    pub picks: HashMap<SignalId, Picks>,
     text_places: HashMap<String, usize>,
-    arranged: HashMap<Vec<(u32, u32)>, SignalId>,
+    arranged: HashMap<Picks, SignalId>,
 }
+
+/// Signals, each with a place in it.
+type Picks = Rc<[(u32, u32)]>;
 
 /// The signal and place of a cell, or `None` for a known number.
 fn reference(cell: &Cell) -> Outcome<Option<(u32, u32)>> {
@@ -195,7 +201,7 @@ impl Builder {
             return Ok(signal);
         }
         let references = cells.iter().map(reference).collect::<Outcome<Vec<_>>>()?;
-        let key: Option<Vec<_>> = references.iter().copied().collect();
+        let key: Option<Picks> = references.iter().copied().collect();
         if let Some(&signal) = key.as_ref().and_then(|key| self.arranged.get(key)) {
             return Ok(signal);
         }
@@ -214,6 +220,7 @@ impl Builder {
         if offset.iter().any(|&offset| offset != 0.0) {
             signal = self.derive(signal, Step::Affine { of: signal, scale: vec![1.0], offset });
         }
+        self.picks.extend(key.clone().map(|key| (signal, key)));
         self.arranged.extend(key.map(|key| (key, signal)));
         Ok(signal)
     }

@@ -77,7 +77,8 @@ impl Builder {
         }
         let mut computed = Vec::new().into_iter();
         if !live[0].is_empty() {
-            ensure!(kind != Kind::Integer, "it does integer arithmetic on the row");
+            let only_picks = matches!(function, Function::Binary(Binary::Max | Binary::Min));
+            ensure!(kind != Kind::Integer || only_picks, "it does integer arithmetic on the row");
             computed = self.compute(function, &live)?.into_iter();
         }
         let cells = folded.into_iter().filter_map(|cell| cell.or_else(|| computed.next()));

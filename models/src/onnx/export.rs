@@ -9,6 +9,7 @@ use crate::geometry::{Axis, Geometry, Windows};
 
 const OPSET: i64 = 17;
 const IR_VERSION: i64 = 8;
+pub(super) const PRODUCER: &str = "tacita";
 
 /// The metadata key under which a class of an output has its name.
 pub(super) fn class_key(output: &str, class: usize) -> String {
@@ -26,7 +27,11 @@ pub fn export(network: &Network) -> Vec<u8> {
     let (mut outputs, mut metadata) = (Vec::new(), Vec::new());
     for head in &network.heads {
         let name = if matches!(head.name.as_str(), "" | "input") { "output" } else { &head.name };
-        writer.node(link_operator(head.link), &[&values[head.value]], []);
+        let linked = writer.node(link_operator(head.link), &[&values[head.value]], []);
+        if head.link == Link::ExpMinusOne {
+            let one = writer.floats(&[], [1.0]);
+            writer.node("Sub", &[&linked, &one], []);
+        }
         writer.graph.nodes.last_mut().expect("one was just added").outputs = vec![name.into()];
         outputs.push(port(name, &[widths[head.value]]));
         let classes = head.classes.iter().cloned().enumerate();
@@ -35,7 +40,7 @@ pub fn export(network: &Network) -> Vec<u8> {
     let inputs = vec![port("input", &network.input_shape)];
     proto::Model {
         ir_version: IR_VERSION,
-        producer: "tacita".into(),
+        producer: PRODUCER.into(),
         graph: Some(proto::Graph { name: "network".into(), inputs, outputs, ..writer.graph }),
         opsets: vec![proto::Opset { domain: String::new(), version: OPSET }],
         metadata,
@@ -49,6 +54,8 @@ fn link_operator(link: Link) -> &'static str {
         Link::Softmax => "Softmax",
         Link::LogSoftmax => "LogSoftmax",
         Link::Sigmoid => "Sigmoid",
+        Link::Exp | Link::ExpMinusOne => "Exp",
+        Link::Softplus => "Softplus",
     }
 }
 

@@ -8,7 +8,7 @@ use super::call::Call;
 use super::proto::{self, attribute_type};
 use super::tensor::{Cell, Kind, Tensor, size};
 use super::{Error, Outcome, export, heads, limits, operators, quoted, stored, tidy};
-use crate::float::{Head, Network};
+use crate::float::{Ending, Head, Link, Network};
 
 struct Walk<'a> {
     builder: Builder,
@@ -37,13 +37,38 @@ pub fn import(model: &proto::Model, folder: Option<&Path>) -> Result<Network, Er
     walk.run(graph);
     let mut heads = walk.heads(graph, batch);
     name_classes(&mut heads, &model.metadata);
+    if is_regressor(model, graph) {
+        let is_open = |head: &&mut Head| (head.ending, head.link) == (Ending::Open, Link::Identity);
+        heads.iter_mut().filter(is_open).for_each(|head| head.ending = Ending::Regression);
+    }
     let Walk { builder, mut problems, .. } = walk;
-    let mut network = Network { input_shape, nodes: builder.nodes, heads };
+    let is_own = model.producer == export::PRODUCER;
+    let mut network = Network { input_shape, nodes: builder.nodes, heads, is_own };
     tidy::tidy(&mut network);
     for node in network.nodes.iter().filter(|node| !tidy::is_finite(&node.operation)) {
         problems.push(format!("node {}: a weight is NaN or infinite", node.name));
     }
     if problems.is_empty() { Ok(network) } else { Err(Error::Unsupported(problems)) }
+}
+
+/// scikit-learn's classifiers always give a label; whatever else it exports gives values.
+fn is_regressor(model: &proto::Model, graph: &proto::Graph) -> bool {
+    let has = |operator| graph.nodes.iter().any(|node| node.operator == operator);
+    (model.producer == "skl2onnx" || has("LinearRegressor")) && !has("LinearClassifier")
+}
+
+/// The tensors that a graph gives, up to one past the limit. A sequence counts as its members.
+fn results(graph: &proto::Graph) -> Vec<&str> {
+    let sequences = graph.nodes.iter().filter(|node| {
+        node.operator == "SequenceConstruct" && operators::is_standard(&node.domain)
+    });
+    let members: HashMap<_, _> =
+        sequences.filter_map(|node| Some((node.outputs.first()?, &node.inputs[..]))).collect();
+    let names = graph.outputs.iter().flat_map(|port| {
+        let members = members.get(&port.name).filter(|members| !members.is_empty());
+        members.copied().unwrap_or(std::slice::from_ref(&port.name))
+    });
+    names.map(String::as_str).take(limits::PARTS + 1).collect()
 }
 
 /// Restores the class names that our own export keeps in the metadata.
@@ -122,7 +147,7 @@ impl<'a> Walk<'a> {
             return self.problems.push(format!("it is past the limit of {} nodes", limits::NODES));
         };
         self.nodes_left = nodes_left;
-        let mut needed: HashSet<_> = graph.outputs.iter().map(|port| port.name.as_str()).collect();
+        let mut needed: HashSet<_> = results(graph).into_iter().collect();
         let mut nodes = Vec::new();
         for node in graph.nodes.iter().rev() {
             if node.outputs.iter().any(|name| needed.contains(name.as_str())) {
@@ -206,18 +231,27 @@ impl<'a> Walk<'a> {
         if graph.outputs.len() > limits::OUTPUTS {
             self.problems.push(format!("it is past the limit of {} outputs", limits::OUTPUTS));
         }
+        let results = results(graph);
+        if results.len() > limits::PARTS {
+            self.problems.push(format!("its outputs hold over {} tensors", limits::PARTS));
+        }
         if !self.problems.is_empty() {
             return Vec::new();
         }
         let place = |name: &str| format!("output {}", quoted(name));
         let mut outputs = Vec::new();
-        for port in &graph.outputs {
-            let tensor = self.read(&port.name).map(|t| t.expect("no value was refused"));
-            let outcome = tensor.and_then(|t| self.builder.output(&port.name, &t, batch));
-            if let Some(output) = self.report(|| place(&port.name), outcome) {
+        for name in results {
+            let tensor = self.read(name).map(|t| t.expect("no value was refused"));
+            let outcome = tensor.and_then(|t| self.builder.outputs(name, &t, batch));
+            for output in self.report(|| place(name), outcome).into_iter().flatten() {
                 heads::merge(&mut outputs, output);
             }
+            if outputs.len() > limits::PARTS {
+                self.problems.push(format!("its outputs hold over {} labels", limits::PARTS));
+                return Vec::new();
+            }
         }
+        let outputs = heads::gather(outputs);
         let head = |output: &heads::Output| {
             self.builder.name = quoted(&output.name);
             let outcome = self.builder.head(output);

@@ -2,11 +2,15 @@
 
 use std::rc::Rc;
 
-use super::Outcome;
 use super::builder::Builder;
+use super::endings::{Growth, Traced};
 use super::tensor::{Cell, Tensor};
-use crate::float::formula::{Step, Unary};
-use crate::float::{Head, Link};
+use super::{Outcome, limits};
+use crate::float::formula::Step;
+use crate::float::{Ending, Head, Link};
+
+/// A raw score is cut at a probability, which can stand for no logit much past this.
+const LAST_CUT: f64 = 16.0;
 
 /// Scores, and what the graph goes on to make of them.
 #[derive(Clone)]
@@ -15,11 +19,12 @@ pub struct Answer {
     pub link: Link,
     /// Numbers or texts; empty if the graph names no classes.
     pub classes: Rc<Vec<Cell>>,
+    pub ending: Ending,
 }
 
 impl Answer {
     pub fn new(scores: &[Cell], link: Link) -> Self {
-        Self { scores: scores.into(), link, classes: Rc::default() }
+        Self { scores: scores.into(), link, classes: Rc::default(), ending: Ending::Open }
     }
 
     /// Whether one score stands for the probabilities of two classes.
@@ -38,11 +43,15 @@ impl Answer {
     }
 }
 
-/// An output of the graph, for the first row.
+/// What the first row has in an output of the graph, or in one of several labels there.
 pub struct Output {
     pub name: String,
     answer: Answer,
+    shape: Vec<usize>,
+    /// Whether it holds what is made of the scores, and not those.
     is_label: bool,
+    /// The name of the whole output, if this is one of several labels in it.
+    among: Option<String>,
 }
 
 impl Builder {
@@ -71,58 +80,88 @@ impl Builder {
             "it mixes the result of a Softmax or ArgMax with something else"
         );
         ensure!(cells.iter().any(|c| c.number().is_none()), "it does not depend on the input");
-        let probabilities = match cells {
-            [first, second] if self.complemented(first) == Some(*second) => &cells[1..],
-            _ => cells,
-        };
-        let logits: Option<Vec<_>> = probabilities.iter().map(|cell| self.logit(cell)).collect();
-        Ok(match logits {
+        let traced = |cell: &Cell| self.trace(cell).map_or(*cell, Traced::cell);
+        let cells: Vec<_> = cells.iter().map(traced).collect();
+        let (first, second) = cells.split_at(cells.len() / 2);
+        let complements = first.iter().map(|cell| Some(self.trace(cell)?.complemented()?.cell()));
+        let is_doubled = complements.eq(second.iter().copied().map(Some));
+        let probabilities = if is_doubled { second } else { &cells }.iter();
+        let logits = probabilities.map(|cell| Some(self.trace(cell)?.logit()?.cell()));
+        Ok(match logits.collect::<Option<Vec<_>>>() {
             Some(logits) => Answer::new(&logits, Link::Sigmoid),
-            None => Answer::new(cells, Link::Identity),
+            None => Answer::new(&cells, Link::Identity),
         })
     }
 
-    /// `x`, if the cell is the sigmoid of `x`.
-    fn logit(&self, cell: &Cell) -> Option<Cell> {
-        let &Cell::Live { signal, place } = cell else { return None };
-        match self.signals[signal as usize].step {
-            Step::Unary(Unary::Sigmoid, of) => Some(Cell::Live { signal: of as u32, place }),
-            _ => None,
-        }
-    }
-
-    /// `p`, if the cell is `1 - p`.
-    fn complemented(&self, cell: &Cell) -> Option<Cell> {
-        let &Cell::Live { signal, place } = cell else { return None };
-        match &self.signals[signal as usize].step {
-            Step::Affine { of, scale, offset } if *scale == [-1.0] && *offset == [1.0] => {
-                Some(Cell::Live { signal: *of as u32, place })
-            }
-            _ => None,
-        }
+    /// The answer, if the cells tell whether each of some scores is above one threshold.
+    fn decisions(&self, cells: &[Cell]) -> Option<Answer> {
+        let (_, cut) = self.trace(cells.first()?)?.decision()?;
+        let score = |cell| Some(self.trace(cell)?.decision().filter(|it| it.1 == cut)?.0.cell());
+        let answer = self.answer(&cells.iter().map(score).collect::<Option<Vec<_>>>()?).ok()?;
+        let threshold = match answer.link {
+            Link::Sigmoid if cut > 0.0 && cut < 1.0 => cut,
+            Link::Identity if cut.abs() <= LAST_CUT => Link::Sigmoid.at(cut),
+            _ => return None,
+        };
+        let is_whole = answer.scores.len() == cells.len();
+        is_whole.then_some(Answer { ending: Ending::Above(threshold), ..answer })
     }
 
     /// Reads the first of `batch` rows from an output of the graph.
-    pub fn output(&self, name: &str, tensor: &Tensor, batch: usize) -> Outcome<Output> {
+    pub fn outputs(&self, name: &str, tensor: &Tensor, batch: usize) -> Outcome<Vec<Output>> {
         self.budget.hold(tensor.cells.len())?;
         let own = &tensor.cells[..tensor.cells.len() / batch];
+        let has_batch_axis = tensor.shape.first() == Some(&batch);
         ensure!(
-            (batch == 1 || tensor.shape.first() == Some(&batch)) && !own.contains(&Cell::OtherRow),
+            (batch == 1 || has_batch_axis) && !own.contains(&Cell::OtherRow),
             "it mixes the {batch} rows of a batch; the input's first axis must be the batch"
         );
-        let (answer, is_label) = match *own {
-            [Cell::Label { answer }] => (self.answers[answer as usize].clone(), true),
-            _ => (self.answer(own)?, false),
+        let label = |cell: &Cell| match *cell {
+            Cell::Label { answer } => Some(self.answers[answer as usize].clone()),
+            _ => None,
         };
-        self.budget.hold(answer.scores.len())?;
-        Ok(Output { name: name.into(), answer, is_label })
+        let labels = own.iter().map(label).collect::<Option<Vec<_>>>().filter(|it| !it.is_empty());
+        let labels = labels.or_else(|| self.decisions(own).map(|answer| vec![answer]));
+        let is_label = labels.is_some();
+        let answers = labels.map_or_else(|| self.answer(own).map(|answer| vec![answer]), Ok)?;
+        ensure!(answers.len() <= limits::PARTS, "it holds over {} labels", limits::PARTS);
+        let among = (answers.len() > 1).then(|| name.to_owned());
+        let shape = &tensor.shape[usize::from(has_batch_axis)..];
+        let has_axes = shape.iter().filter(|&&axis| axis > 1).count() > 1;
+        let output = |(number, mut answer): (usize, Answer)| {
+            let is_grid = has_axes && answer.ending != Ending::Largest;
+            if is_grid && answer.scores.len() != own.len() {
+                answer = Answer::new(own, Link::Identity);
+            }
+            self.budget.hold(answer.scores.len())?;
+            let name = if among.is_some() { format!("{name}_{number}") } else { name.into() };
+            let shape = if is_grid { shape.into() } else { Vec::new() };
+            Ok(Output { name, answer, shape, is_label, among: among.clone() })
+        };
+        answers.into_iter().enumerate().map(output).collect()
     }
 
     pub fn head(&mut self, output: &Output) -> Outcome<Head> {
-        let Answer { scores, link, classes } = &output.answer;
-        let signal = self.arrange(scores)?;
+        let Output { name, answer: Answer { scores, link, classes, ending }, shape, .. } = output;
         let classes = classes.iter().map(|cell| self.class_name(cell)).collect::<Outcome<_>>()?;
-        Ok(Head { name: output.name.clone(), value: self.value(signal)?, link: *link, classes })
+        let is_plain = *link == Link::Identity && *ending == Ending::Open;
+        let (link, signal) = match self.growth(scores).filter(|_| is_plain) {
+            Some(growth) => {
+                let of = self.arrange(&growth.iter().map(|it| it.score).collect::<Vec<_>>())?;
+                let (scale, offset) = growth.iter().map(|it| (it.scale, it.offset)).unzip();
+                (growth[0].link, self.derive(of, Step::Affine { of, scale, offset }))
+            }
+            None => (*link, self.arrange(scores)?),
+        };
+        let (name, value, shape) = (name.clone(), self.value(signal)?, shape.clone());
+        Ok(Head { name, value, link, classes, shape, ending: *ending })
+    }
+
+    /// How each cell grows with a score, if all have the same link.
+    fn growth(&self, cells: &[Cell]) -> Option<Vec<Growth>> {
+        let all =
+            cells.iter().map(|cell| self.trace(cell)?.growth()).collect::<Option<Vec<_>>>()?;
+        all.iter().all(|it| it.link == all[0].link).then_some(all)
     }
 
     fn class_name(&self, cell: &Cell) -> Outcome<String> {
@@ -153,10 +192,17 @@ impl Output {
             return Some(label.clone());
         }
         let named = if label.classes.is_empty() { scored } else { label };
+        let (classes, ending) = (named.classes.clone(), label.ending);
         (label.scores == scored.scores
             && label.class_count() == scored.class_count()
             && (scored.classes.is_empty() || scored.classes == named.classes))
-            .then(|| Answer { classes: named.classes.clone(), ..scored.clone() })
+            .then(|| Answer { classes, ending, ..scored.clone() })
+    }
+
+    /// The logit of the label 1, if the only other is 0.
+    fn flag(&self) -> Option<Cell> {
+        let is_flag = self.answer.classes[..] == [Cell::Number(0.0), Cell::Number(1.0)];
+        (is_flag && self.answer.is_binary()).then(|| self.answer.scores[0])
     }
 }
 
@@ -169,4 +215,24 @@ pub fn merge(outputs: &mut Vec<Output>, new: Output) {
         }
     }
     outputs.push(new);
+}
+
+/// Makes one head of an output's labels, if each is just 0 or 1.
+pub fn gather(outputs: Vec<Output>) -> Vec<Output> {
+    let mut gathered = Vec::new();
+    let mut rest = outputs.into_iter().peekable();
+    while let Some(first) = rest.next() {
+        let (whole, mut parts) = (first.among.clone(), vec![first]);
+        parts
+            .extend(std::iter::from_fn(|| rest.next_if(|it| whole.is_some() && it.among == whole)));
+        match whole.zip(parts.iter().map(Output::flag).collect::<Option<Vec<_>>>()) {
+            Some((name, logits)) => {
+                let ending = Ending::Above(0.5);
+                let answer = Answer { ending, ..Answer::new(&logits, Link::Sigmoid) };
+                gathered.push(Output { name, answer, ..parts.swap_remove(0) });
+            }
+            None => gathered.extend(parts),
+        }
+    }
+    gathered
 }

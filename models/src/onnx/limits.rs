@@ -10,6 +10,8 @@ pub const FILE_BYTES: usize = 128 << 20;
 pub const PARSED_BYTES: usize = 256 << 20;
 pub const NODES: usize = 20_000;
 pub const OUTPUTS: usize = 64;
+/// Labels in one output, and the tensors of all outputs if some are sequences.
+pub const PARTS: usize = 256;
 pub const RANK: usize = 8;
 /// The numbers in one tensor.
 pub const TENSOR_NUMBERS: usize = 1 << 24;

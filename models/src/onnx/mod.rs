@@ -16,6 +16,7 @@ macro_rules! ensure {
 mod builder;
 mod call;
 mod elementwise;
+mod endings;
 mod export;
 mod graph;
 mod heads;

@@ -24,24 +24,12 @@ pub fn tidy(network: &mut Network) {
             renamed[index + 1] = renamed[*input];
             continue;
         }
-        inputs_of(&mut node.operation).into_iter().for_each(|input| *input = renamed[*input]);
+        node.operation.inputs_mut().into_iter().for_each(|input| *input = renamed[*input]);
         kept.push(node);
         renamed[index + 1] = kept.len();
     }
     network.nodes = kept;
     network.heads.iter_mut().for_each(|head| head.value = renamed[head.value]);
-}
-
-fn inputs_of(operation: &mut Operation) -> Vec<&mut ValueId> {
-    match operation {
-        Operation::Linear { input, .. }
-        | Operation::Affine { input, .. }
-        | Operation::MaxPool { input, .. }
-        | Operation::SumPool { input, .. }
-        | Operation::Activate { input, .. } => vec![input],
-        Operation::Add(left, right) => vec![left, right],
-        Operation::Select { inputs, .. } => inputs.iter_mut().collect(),
-    }
 }
 
 /// Makes `operation` also scale and offset its result, if it can.

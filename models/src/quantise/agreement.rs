@@ -2,16 +2,20 @@
 
 use tacita_data::Rows;
 
-use crate::card::{Answer, Card, Head, Readout, first_largest};
+use crate::card::{Answer, Card, Head, first_largest};
 use crate::float::{Link, Network};
 
 /// For one head.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Agreement {
-    /// How many rows have the network's label, unless the head is a regression.
+    /// How many labels there were. A row has one, or one for each class or each place of a mask.
+    pub labels: usize,
+    /// How many of them are the network's, unless the head gives values.
     pub equal_labels: Option<usize>,
     /// The largest difference in any score or value, if those are revealed.
     pub largest_error: Option<f64>,
+    /// Whether that is a share of the value, since its link [grows](Link::grows).
+    pub is_relative: bool,
 }
 
 /// Compares `answers`, which a model with `card` gave for `rows`, with `network`.
@@ -25,26 +29,39 @@ pub fn agreements(
         let (head, link) = (&card.heads[number], network.heads[number].link);
         let (mut equal, mut largest) = (0, 0.0);
         for (scores, answers) in scores.chunks(scores.len() / rows.len().max(1)).zip(answers) {
-            let revealed = match &answers[number] {
-                Answer::Value(value) => std::slice::from_ref(value),
-                Answer::Class { label, scores: revealed } => {
-                    equal += usize::from(*label == float_label(head, link, scores));
-                    revealed
-                }
-            };
+            let revealed = answers[number].scores();
+            equal += count_equal(head, link, scores, &answers[number]);
             let mut expected = scores.to_vec();
             if link == Link::LogSoftmax { Link::Softmax } else { link }.apply(&mut expected);
             // From the end, since a single score is that of the second class.
             let pairs = revealed.iter().rev().zip(expected.into_iter().rev());
             largest =
-                pairs.map(|(own, float)| (own - f64::from(float)).abs()).fold(largest, f64::max);
+                pairs.map(|(&own, float)| error(link, own, float.into())).fold(largest, f64::max);
         }
         Agreement {
-            equal_labels: (!head.classes.is_empty()).then_some(equal),
-            largest_error: (head.readout != Readout::Label).then_some(largest),
+            labels: answers.len() * head.shape().iter().product::<usize>(),
+            is_relative: link.grows(),
+            equal_labels: (!head.has_values()).then_some(equal),
+            largest_error: (head.has_values() || head.has_scores()).then_some(largest),
         }
     };
     network.scores(rows.values()).into_iter().enumerate().map(of_head).collect()
+}
+
+fn error(link: Link, own: f64, float: f64) -> f64 {
+    let size = if link.grows() { float + f64::from(link == Link::ExpMinusOne) } else { 1.0 };
+    (own - float).abs() / size.max(f32::MIN_POSITIVE.into())
+}
+
+fn count_equal(head: &Head, link: Link, scores: &[f32], answer: &Answer) -> usize {
+    match answer {
+        Answer::Class { label, .. } => usize::from(*label == float_label(head, link, scores)),
+        Answer::Labels { holds, .. } => {
+            let cut = super::heads::logit(head.threshold);
+            holds.iter().zip(scores).filter(|&(&holds, &score)| holds == (score > cut)).count()
+        }
+        Answer::Value(_) | Answer::Values(_) => 0,
+    }
 }
 
 fn float_label(head: &Head, link: Link, scores: &[f32]) -> usize {

@@ -1,30 +1,42 @@
 //! What each head of a network reveals, and the last stage that computes it.
 
+use tacita_data::Rows;
+use tacita_data::inert::listed;
+
+use super::answers::{AnswerKind, Question};
 use super::form::Form;
 use super::graph::Graph;
+use super::magnitudes::Magnitudes;
 use super::{Error, Reveal, Settings};
-use crate::float::{Link, Network};
+use crate::card::{Evidence, Head, Readout};
+use crate::float::{self, Ending, Link, Network};
 use crate::geometry::Geometry;
 
 /// The share of labels that default widths may be expected to change.
 const CHANGED_LABELS: f64 = 0.002;
 /// How often close calls can halve the tolerated squared error: no width decides an exact tie.
 const MOST_HALVINGS: usize = 8;
+/// So many rows show what kind of scores a head has.
+const TELLING_ROWS: usize = 128;
 
 /// A head before its scale is known.
 pub struct Goal {
-    pub name: String,
-    pub classes: Vec<String>,
-    pub threshold: Option<f64>,
     pub kind: Kind,
+    name: String,
+    classes: Vec<String>,
+    threshold: Option<f64>,
+    answer: AnswerKind,
+    shape: Vec<usize>,
+    link: Link,
+    magnitudes: Magnitudes,
 }
 
-/// All but the first two become the [`Readout`](crate::card::Readout) of the same name.
+/// What the last stage computes. All but the first two give the [`Readout`] of the same name.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
     /// The label is the place of the largest score.
     Largest,
-    /// The label is whether the one score is positive.
+    /// Whether each score is positive.
     Sign,
     Value,
     Scores,
@@ -36,7 +48,7 @@ pub enum Kind {
 
 impl Kind {
     /// The relative error of the scores that default widths stay under.
-    fn tolerance(self) -> f64 {
+    pub fn tolerance(self) -> f64 {
         match self {
             Self::Largest | Self::Sign => 0.022,
             Self::Scores | Self::Margin | Self::Softmax | Self::Sigmoid | Self::Logit => 0.004,
@@ -47,7 +59,13 @@ impl Kind {
     /// The squared error of a row's scores that is just tolerated, given their `variance` between
     /// `rows`. It is less where many labels are close calls.
     pub fn allowance<'a>(self, variance: f64, rows: impl Iterator<Item = &'a [f32]>) -> f64 {
-        let leads: Vec<f64> = rows.filter_map(|scores| self.lead(scores)).collect();
+        // Independent labels each bear their share of a row's error.
+        let of_row = |scores: &'a [f32]| {
+            let each = if self == Self::Sign { 1 } else { scores.len() };
+            let labels = (scores.len() / each) as f64;
+            scores.chunks(each).filter_map(move |own| Some(self.lead(own)? * labels.sqrt()))
+        };
+        let leads: Vec<f64> = rows.flat_map(of_row).collect();
         let mut allowance = self.tolerance().powi(2) * variance.max(1e-24);
         for _ in 0..MOST_HALVINGS {
             let chances =
@@ -63,7 +81,10 @@ impl Kind {
     /// is one standard deviation.
     pub fn lead(self, scores: &[f32]) -> Option<f64> {
         match self {
-            Self::Sign => Some(scores[0].abs().into()),
+            Self::Sign => {
+                let least = scores.iter().map(|score| score.abs()).fold(f32::MAX, f32::min);
+                Some(f64::from(least) * (scores.len() as f64).sqrt())
+            }
             Self::Largest => {
                 let top_two = |[first, second]: [f32; 2], &score: &f32| {
                     [first.max(score), second.max(first.min(score))]
@@ -84,13 +105,98 @@ impl Kind {
     }
 }
 
+impl Goal {
+    /// [`Kind::allowance`], or less if small values need that.
+    pub fn allowance<'a>(&self, variance: f64, rows: impl Iterator<Item = &'a [f32]>) -> f64 {
+        self.kind.allowance(variance, rows).min(self.magnitudes.most_error)
+    }
+
+    /// The card's head, given what the codes of the last stage stand for.
+    pub fn head(&self, codes: Readout) -> Head {
+        let evidence = match codes {
+            Readout::Scores(scale) => Evidence::Score(scale),
+            Readout::Sigmoid(scale) => Evidence::Sigmoid(scale),
+            _ => Evidence::Verdict,
+        };
+        let (shape, link) = (self.shape.clone(), self.link);
+        let readout = match (self.answer, codes) {
+            (AnswerKind::Labels, _) => Readout::Labels(evidence),
+            (AnswerKind::Mask, _) => Readout::Mask { shape, evidence },
+            (AnswerKind::Values, Readout::Value(scale) | Readout::Sigmoid(scale))
+                if !shape.is_empty() || link != Link::Identity =>
+            {
+                Readout::Values { shape, scales: self.magnitudes.scales(scale), link }
+            }
+            (_, plain) => plain,
+        };
+        let (name, classes) = (self.name.clone(), self.classes.clone());
+        Head { name, classes, readout, threshold: self.threshold }
+    }
+
+    /// `names` are the user's for the classes, if they fit this head.
+    fn new(question: &Question, answer: AnswerKind, names: &[String], settings: &Settings) -> Self {
+        let Question { head, scores, .. } = *question;
+        let numbered = |count: usize| (0..count).map(|class| class.to_string()).collect();
+        let count = if answer == AnswerKind::Label { scores.max(2) } else { scores };
+        let classes = match [names, &head.classes].into_iter().find(|it| it.len() == count) {
+            _ if matches!(answer, AnswerKind::Mask | AnswerKind::Values) => Vec::new(),
+            Some(names) => names.to_vec(),
+            None => numbered(count),
+        };
+        let is_independent = matches!(answer, AnswerKind::Labels | AnswerKind::Mask);
+        let own_threshold = match head.ending {
+            Ending::Above(threshold) if threshold != 0.5 => Some(threshold),
+            _ => None,
+        };
+        let takes_threshold = is_independent || (classes.len() == 2 && !head.link.grows());
+        let threshold = settings.threshold.or(own_threshold).filter(|_| takes_threshold);
+        let kind = match (answer, settings.reveal, head.link) {
+            (AnswerKind::Values, _, Link::Sigmoid) => Kind::Sigmoid,
+            (AnswerKind::Values, ..) => Kind::Value,
+            (_, Reveal::Label, _) if is_independent || classes.len() == 2 => Kind::Sign,
+            (_, Reveal::Label, _) => Kind::Largest,
+            (AnswerKind::Label, _, Link::Sigmoid) if scores == 1 => Kind::Logit,
+            (AnswerKind::Label, ..) if scores == 1 => Kind::Margin,
+            (.., Link::Sigmoid) => Kind::Sigmoid,
+            (.., Link::Softmax | Link::LogSoftmax) => Kind::Softmax,
+            _ => Kind::Scores,
+        };
+        let magnitudes = match kind {
+            Kind::Value => {
+                Magnitudes::of(&question.rows, scores, !head.shape.is_empty(), head.link)
+            }
+            _ => Magnitudes::unchanged(),
+        };
+        let is_list = head.shape.is_empty() && scores > 1;
+        let shape = if is_list { vec![scores] } else { head.shape.clone() };
+        let (name, link) = (head.name.clone(), head.link);
+        Self { kind, name, classes, threshold, answer, shape, link, magnitudes }
+    }
+
+    /// What the last stage sums up, given the head's scores.
+    fn sums(&self, graph: &mut Graph, mut form: Form) -> Form {
+        if self.kind == Kind::Value {
+            let (scale, offset) = self.magnitudes.to_units(form.values());
+            return form.affine(&scale, &offset);
+        }
+        if self.kind == Kind::Sign {
+            if self.answer == AnswerKind::Label && form.values() == 2 {
+                let weights = [first_weight(self.link, self.threshold), 1.0];
+                form = graph.linear(form, &Geometry::dense(2, 1), &weights, &[0.0]);
+            }
+            form.offset.iter_mut().for_each(|offset| *offset -= logit(self.threshold));
+        }
+        form
+    }
+}
+
 /// What the first of two scores counts against the second. Two sigmoids are independent
 /// probabilities, so a threshold is on the second alone.
 pub fn first_weight(link: Link, threshold: Option<f64>) -> f32 {
     if link == Link::Sigmoid && threshold.is_some() { 0.0 } else { -1.0 }
 }
 
-/// The lead that the second of two classes needs.
+/// The lead that the second of two classes needs, and the score that an independent label does.
 pub fn logit(threshold: Option<f64>) -> f32 {
     threshold.map_or(0.0, |probability| (probability / (1.0 - probability)).ln() as f32)
 }
@@ -101,47 +207,58 @@ pub fn finish(
     forms: Vec<Form>,
     network: &Network,
     settings: &Settings,
+    rows: &Rows,
 ) -> Result<Vec<Goal>, Error> {
+    let (stated, heads) = (settings.answers.len(), network.heads.len());
+    if ![0, heads].contains(&stated) {
+        let names = listed(network.heads.iter().map(|head| &head.name));
+        return Err(Error::Answer(format!("--answer needs a kind for each output: {names}")));
+    }
+    let samples = telling_scores(network, rows);
     let mut goals = Vec::new();
     let mut names = Some(&settings.classes).filter(|names| !names.is_empty());
-    let score_counts: Vec<usize> = forms.iter().map(Form::values).collect();
-    for (head, mut form) in network.heads.iter().zip(forms) {
-        let scores = form.values();
-        let may_be_binary = scores == 1 && (head.link == Link::Sigmoid || network.heads.len() == 1);
-        let fits = |names: &[String]| names.len() == scores.max(2) && (scores > 1 || may_be_binary);
-        let classes = match names.take_if(|names| fits(names)) {
-            Some(names) => names.clone(),
-            None if !head.classes.is_empty() => head.classes.clone(),
-            None if scores == 1 && head.link != Link::Sigmoid => Vec::new(),
-            None => (0..scores.max(2)).map(|class| class.to_string()).collect(),
+    let first_scores = forms[0].values();
+    for (number, (head, form)) in network.heads.iter().zip(forms).enumerate() {
+        let (scores, stated) = (form.values(), settings.answers.get(number).copied());
+        let is_binary = stated.map_or(may_be_binary(head, heads), |it| it == AnswerKind::Label);
+        let count = if is_binary { scores.max(2) } else { scores };
+        let fitting = names.filter(|names| names.len() == count && (count > 1 || stated.is_some()));
+        let question = Question {
+            network,
+            head,
+            rows: samples[number].chunks_exact(scores).collect(),
+            scores,
+            has_classes: fitting.is_some() || !head.classes.is_empty(),
+            has_several_labels: settings.has_several_labels && heads == 1,
+            reveal: settings.reveal,
         };
-        let threshold = settings.threshold.filter(|_| classes.len() == 2);
-        let kind = match (settings.reveal, head.link, scores) {
-            _ if classes.is_empty() => Kind::Value,
-            (Reveal::Label, ..) if classes.len() == 2 => Kind::Sign,
-            (Reveal::Label, ..) => Kind::Largest,
-            (Reveal::Scores, Link::Sigmoid, 1) => Kind::Logit,
-            (Reveal::Scores, Link::Sigmoid, _) => Kind::Sigmoid,
-            (Reveal::Scores, _, 1) => Kind::Margin,
-            (Reveal::Scores, Link::Identity, _) => Kind::Scores,
-            (Reveal::Scores, Link::Softmax | Link::LogSoftmax, _) => Kind::Softmax,
-        };
-        if kind == Kind::Sign {
-            if scores == 2 {
-                let weights = [first_weight(head.link, threshold), 1.0];
-                form = graph.linear(form, &Geometry::dense(2, 1), &weights, &[0.0]);
-            }
-            form.offset[0] -= logit(threshold);
-        }
-        let tensor = graph.materialise_in_order(form, 1);
+        let answer = question.answer(stated)?;
+        let goal = Goal::new(&question, answer, fitting.map_or(&[], |names| names), settings);
+        names.take_if(|names| **names == goal.classes);
+        let sums = goal.sums(graph, form);
+        let tensor = graph.materialise_in_order(sums, 1);
         graph.heads.push(tensor);
-        goals.push(Goal { name: head.name.clone(), classes, threshold, kind });
+        goals.push(goal);
     }
     if let Some(names) = names {
-        return Err(Error::Classes { names: names.len(), scores: score_counts[0] });
+        return Err(match goals.iter().all(|goal| goal.classes.is_empty()) {
+            true => Error::Answer("values and masks have no classes; see --answer".into()),
+            false => Error::Classes { names: names.len(), scores: first_scores },
+        });
     }
     if settings.threshold.is_some() && goals.iter().all(|goal| goal.threshold.is_none()) {
         return Err(Error::Threshold);
     }
     Ok(goals)
+}
+
+/// Whether a lone score of this head may be given the names of two classes.
+fn may_be_binary(head: &float::Head, heads: usize) -> bool {
+    head.link == Link::Sigmoid || matches!(head.ending, Ending::Above(_)) || heads == 1
+}
+
+/// For each head, its scores for rows from all over the file.
+fn telling_scores(network: &Network, rows: &Rows) -> Vec<Vec<f32>> {
+    let chosen = rows.iter().step_by(rows.len().div_ceil(TELLING_ROWS).max(1));
+    network.scores(&chosen.flatten().copied().collect::<Vec<_>>())
 }

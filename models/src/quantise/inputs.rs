@@ -100,7 +100,8 @@ impl Sorted {
 /// One range for all the values, or one for each. There are at least [`super::MIN_ROWS`] rows.
 pub fn ranges(schema: &Schema, graph: &Graph, rows: &Rows, margin: f64) -> Vec<Range> {
     let (is_array, is_image) = match schema {
-        Schema::Array(shape) => (true, shape.len() > 1),
+        Schema::Image { preprocessing: Some(_), .. } => (true, true),
+        Schema::Array(shape) | Schema::Image { shape, .. } => (true, shape.len() > 1),
         Schema::Table(_) => (false, false),
     };
     let (width, is_wide) = (rows.width(), rows.width() >= MANY_VALUES);

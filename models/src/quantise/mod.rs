@@ -6,6 +6,7 @@
 //! says what each code stands for, and `realise` rounds the weights.
 
 mod agreement;
+mod answers;
 mod coding;
 mod estimate;
 mod form;
@@ -13,6 +14,7 @@ mod graph;
 mod heads;
 mod inputs;
 mod lower;
+mod magnitudes;
 mod menu;
 mod nonlinear;
 mod profile;
@@ -33,11 +35,12 @@ use serde::{Deserialize, Serialize};
 use tacita_data::{Rows, Schema, inert, names};
 
 pub use agreement::{Agreement, agreements};
+pub use answers::AnswerKind;
 pub use tally::{from_bounds, from_tally, tally, tally_len};
 pub use tolerance::Fit;
 
 use crate::Model;
-use crate::card::{Card, Encoding, Head, Range, Version};
+use crate::card::{Card, Encoding, Range, Version};
 use crate::float::Network;
 use crate::integer::{Invalid, Plan};
 use coding::Blueprint;
@@ -75,8 +78,12 @@ pub struct Settings {
     pub label: Option<String>,
     /// Names for the classes of the first head that has so many. May be empty.
     pub classes: Vec<String>,
+    /// For each head. If empty, the graph must show them.
+    pub answers: Vec<AnswerKind>,
+    /// Whether each calibration row came with several labels or targets.
+    pub has_several_labels: bool,
     pub reveal: Reveal,
-    /// See [`Head::threshold`].
+    /// See [`Head::threshold`](crate::card::Head::threshold).
     pub threshold: Option<f64>,
     /// See [`Card::fill_ins`].
     pub fill_ins: Vec<Option<f32>>,
@@ -111,9 +118,13 @@ pub enum Error {
     NotFinite,
     #[error("{names} class names do not fit a network with {scores} scores")]
     Classes { names: usize, scores: usize },
+    #[error("{0}")]
+    Answer(String),
     #[error("the class {} is named twice", inert::quoted(.0))]
     RepeatedClass(String),
-    #[error("a threshold needs a model with two classes, and lies strictly between 0 and 1")]
+    #[error(
+        "a threshold needs two classes or independent labels, and lies strictly between 0 and 1"
+    )]
     Threshold,
     #[error("the width must be {} to {} bits", FIXED_BITS.start(), FIXED_BITS.end())]
     Bits,
@@ -148,6 +159,8 @@ impl Settings {
             schema,
             label: None,
             classes: Vec::new(),
+            answers: Vec::new(),
+            has_several_labels: false,
             reveal: Reveal::Label,
             threshold: None,
             fill_ins: Vec::new(),
@@ -198,11 +211,10 @@ pub fn tune(
     rows: &Rows,
     cost: Cost,
 ) -> Result<Tuned, Error> {
-    let mut blueprint = Blueprint::new(network, settings)?;
+    let mut blueprint = Blueprint::new(network, settings, rows)?;
     if rows.len() < MIN_ROWS {
         return Err(Error::TooFewRows(rows.len()));
     }
-    check_rows(rows, &settings.schema)?;
     let start = vec![search::START; blueprint.graph.tensors.len()];
     let is_cheap = cost(&blueprint.graph.plan(&blueprint.goals, &start)) <= CHEAP_BYTES;
     let room = match settings.bits {
@@ -249,10 +261,11 @@ fn check_rows(rows: &Rows, schema: &Schema) -> Result<(), Error> {
 
 impl Blueprint {
     /// Knows nothing yet of any value, nor the inputs' ranges.
-    fn new(network: &Network, settings: &Settings) -> Result<Self, Error> {
+    fn new(network: &Network, settings: &Settings, rows: &Rows) -> Result<Self, Error> {
         settings.check(network)?;
+        check_rows(rows, &settings.schema)?;
         let (mut graph, forms) = lower::lower(network);
-        let goals = heads::finish(&mut graph, forms, network, settings)?;
+        let goals = heads::finish(&mut graph, forms, network, settings, rows)?;
         let narrowest = widths::Widths { bits: *FIXED_BITS.start(), precision: 1, ..search::START };
         graph.plan(&goals, &vec![narrowest; graph.tensors.len()]).validate()?;
         let covers = graph.tensors.iter().map(|it| vec![graph::UNLIMITED; it.channels]).collect();
@@ -295,12 +308,8 @@ impl Blueprint {
     }
 
     fn model(&self, realised: Realised, settings: &Settings) -> Result<Model, Error> {
-        let heads = self.goals.iter().zip(realised.scales).map(|(goal, scale)| Head {
-            name: goal.name.clone(),
-            classes: goal.classes.clone(),
-            readout: scale.readout(goal.kind),
-            threshold: goal.threshold,
-        });
+        let heads = self.goals.iter().zip(realised.scales);
+        let heads = heads.map(|(goal, scale)| goal.head(scale.readout(goal.kind)));
         let card = Card {
             version: Version::fresh(),
             schema: settings.schema.clone(),

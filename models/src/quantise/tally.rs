@@ -103,7 +103,7 @@ pub fn from_tally(network: &Network, settings: &Settings, sum: &[u64]) -> Result
     let seen = |histogram: usize| occupied(&sum[histogram * BINS..][..BINS]);
     let assignment = assignment(network, &lower::lower(network).0);
     let inputs: Option<Vec<Span>> = assignment[0].iter().map(|&it| seen(it)).collect();
-    let mut blueprint = Blueprint::new(network, settings)?;
+    let mut blueprint = Blueprint::new(network, settings, &Rows::default())?;
     let all_bytes = sum[sum.len() - 1] == 0;
     let inputs = inputs.ok_or(Error::Tally)?;
     let is_image = matches!(&settings.schema, tacita_data::Schema::Array(shape) if shape.len() > 1);
@@ -126,7 +126,7 @@ pub fn from_bounds(
     settings: &Settings,
     ranges: &[Range],
 ) -> Result<Model, Error> {
-    let mut blueprint = Blueprint::new(network, settings)?;
+    let mut blueprint = Blueprint::new(network, settings, &Rows::default())?;
     if ![1, settings.schema.width()].contains(&ranges.len())
         || !ranges.iter().all(|it| it.is_valid())
     {

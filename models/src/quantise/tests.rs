@@ -19,7 +19,12 @@ struct Builder {
 
 impl Builder {
     fn new(width: usize, seed: u64) -> Self {
-        let network = Network { input_shape: vec![width], nodes: Vec::new(), heads: Vec::new() };
+        let network = Network {
+            input_shape: vec![width],
+            nodes: Vec::new(),
+            heads: Vec::new(),
+            is_own: false,
+        };
         Self { network, random: StdRng::seed_from_u64(seed) }
     }
 
@@ -57,7 +62,7 @@ impl Builder {
 
     fn head(&mut self, value: usize, link: Link) {
         let name = format!("value{value}");
-        self.network.heads.push(float::Head { name, value, link, classes: Vec::new() });
+        self.network.heads.push(float::Head::new(name, value, link));
     }
 
     fn picks(&mut self, count: usize, among: usize) -> Vec<Option<u32>> {
@@ -175,7 +180,7 @@ fn lowering_keeps_the_function_of_any_graph() {
         let mut builder = any_graph(seed);
         let settings = builder.settings(Reveal::Scores);
         let (row, network) = (builder.rows(1), &builder.network);
-        let graph = Blueprint::new(network, &settings).unwrap().graph;
+        let graph = Blueprint::new(network, &settings, &Rows::default()).unwrap().graph;
         let lowered = &graph.trace(row.values()).values[graph.heads[0]];
         let expected = &network.scores(row.values())[0];
         assert_eq!(lowered.len(), expected.len(), "seed {seed}");
@@ -270,14 +275,19 @@ fn every_kind_of_head_agrees_with_the_network() {
             let mut builder = perceptron(outputs, link);
             let classes =
                 ["a", "b", "c", "d"][..outputs.max(2)].iter().map(|&it| it.into()).collect();
-            let model =
-                builder.compile(&Settings { classes, threshold, ..builder.settings(reveal) });
+            let answers = vec![AnswerKind::Label];
+            let model = builder.compile(&Settings {
+                classes,
+                threshold,
+                answers,
+                ..builder.settings(reveal)
+            });
             if outputs > 2 && threshold.is_some() {
                 assert_eq!(model.unwrap_err(), Error::Threshold);
                 continue;
             }
             let model = model.unwrap();
-            let Agreement { equal_labels, largest_error } = builder.agreements(&model)[0];
+            let Agreement { equal_labels, largest_error, .. } = builder.agreements(&model)[0];
             assert!(equal_labels.unwrap() >= 198, "{outputs} {link:?} {reveal:?} {threshold:?}");
             match reveal {
                 Reveal::Label => {
@@ -381,7 +391,7 @@ fn fixed_bits_apply_to_inputs_and_activations() {
 
 #[test]
 fn the_card_shows_no_single_value_and_refuses_only_far_beyond_them() {
-    let builder = perceptron(4, Link::Identity);
+    let builder = perceptron(4, Link::Softmax);
     let compile = |extreme: f32| {
         let rows = Rows::new(
             6,

@@ -1,7 +1,7 @@
 //! How much error each row may have, and how much a model has.
 
 use super::graph::Graph;
-use super::heads::Goal;
+use super::heads::{Goal, Kind};
 use super::realise::Realised;
 use super::sample::{self, Role, Row};
 use super::survey::Survey;
@@ -32,7 +32,8 @@ impl Fit {
 impl std::fmt::Display for Fit {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
         let (error, tolerance, rows) = (100.0 * self.error, 100.0 * self.tolerance, self.rows);
-        write!(formatter, "{error:.3}% on {rows} held-out rows (tolerance {tolerance:.1}%)")
+        let places = if tolerance < 0.15 { 4 } else { 1 };
+        write!(formatter, "{error:.3}% on {rows} held-out rows (tolerance {tolerance:.places$}%)")
     }
 }
 
@@ -69,7 +70,7 @@ impl<'a> Yardstick<'a> {
             let variance = variance / (tuning + held_out);
             let is_constant = variance <= NO_VARIATION.powi(2) * size;
             let variance = if is_constant { size.max(1e-24) } else { variance };
-            let typical = goal.kind.allowance(variance, real);
+            let typical = goal.allowance(variance, real);
             let price = |(role, scores): (Role, &[f32])| match role {
                 Role::Tuning => 1.0 / (typical * tuning),
                 Role::HeldOut => 1.0 / (typical * held_out),
@@ -117,7 +118,7 @@ impl<'a> Yardstick<'a> {
             let mean = if errors.is_empty() { f64::INFINITY } else { total / errors.len() as f64 };
             Fit {
                 error: (mean / variance).sqrt(),
-                tolerance: (goal.kind.allowance(variance, std::iter::empty()) / variance).sqrt(),
+                tolerance: (goal.allowance(variance, std::iter::empty()) / variance).sqrt(),
                 rows: errors.len(),
             }
         };
@@ -127,7 +128,8 @@ impl<'a> Yardstick<'a> {
 
 /// The squared error that leaves a row its label, unless that is a close call.
 fn label_keeping(goal: &Goal, scores: &[f32]) -> f64 {
-    let mut confident = vec![0.0; scores.len()];
+    let others = if goal.kind == Kind::Sign { CONFIDENT_LEAD as f32 } else { 0.0 };
+    let mut confident = vec![others; scores.len()];
     confident[0] = CONFIDENT_LEAD as f32;
     match (goal.kind.lead(scores), goal.kind.lead(&confident)) {
         (Some(own), Some(least)) => (own.max(least) / STRAY_DEVIATIONS).powi(2),

@@ -42,9 +42,14 @@ pub fn from_layers(
         };
         added.map_err(|problem| LayerError { number, layer: layer.clone(), problem })?;
     }
-    let (name, value) = ("probabilities".into(), builder.nodes.len());
-    let head = Head { name, value, link: Link::Softmax, classes: Vec::new() };
-    Ok(Network { input_shape: input_shape.to_vec(), nodes: builder.nodes, heads: vec![head] })
+
+    let head = Head::new("probabilities", builder.nodes.len(), Link::Softmax);
+    Ok(Network {
+        input_shape: input_shape.to_vec(),
+        nodes: builder.nodes,
+        heads: vec![head],
+        is_own: true,
+    })
 }
 
 type Added = Result<(), &'static str>;

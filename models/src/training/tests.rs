@@ -40,7 +40,8 @@ fn branching() -> Network {
     Network {
         input_shape: vec![64],
         nodes: operations.map(|operation| Node { name: String::new(), operation }).into(),
-        heads: vec![Head { name: String::new(), value: 7, link: Link::Sigmoid, classes: vec![] }],
+        heads: vec![Head::new("", 7, Link::Sigmoid)],
+        is_own: true,
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod comparison;
 mod metrics;
+mod targets;
 mod text;
 
 use std::path::{Path, PathBuf};
@@ -28,7 +29,7 @@ pub struct Args {
     /// Labelled rows
     #[arg(long)]
     data: PathBuf,
-    /// A table's column of true classes [default: the one that the model was made with]
+    /// A table's column of true classes, or its columns of true labels or values as A,B [default: the one that the model was made with]
     #[arg(long, value_name = "COLUMN")]
     label: Option<String>,
     /// Write the rows that any model got wrong to this CSV file
@@ -70,10 +71,7 @@ struct Candidate {
 }
 
 impl Candidate {
-    fn open(path: &Path, args: &Args) -> Result<Self> {
-        let model = Model::load(path).map_err(Error::input)?;
-        let head =
-            choose_head(&model, args.head.as_deref()).map_err(|why| Error::in_file(path, why))?;
+    fn open((path, model, head): (&Path, Model, usize), args: &Args) -> Result<Self> {
         let card = model.card();
         let (classes, label) =
             (&card.heads[head].classes, args.label.as_ref().or(card.label.as_ref()));
@@ -86,8 +84,7 @@ impl Candidate {
             .labelled(label.map(String::as_str), classes)
             .with_id(args.id.as_deref());
         let reader = Reader::open(&args.data, request).map_err(Error::input)?;
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let name = name.strip_suffix(".tacita").unwrap_or(&name).into();
+        let name = model_name(path);
         Ok(Self { name, tally: Tally::new(classes.len()), model, head, reader })
     }
 
@@ -121,6 +118,11 @@ impl Candidate {
     }
 }
 
+fn model_name(path: &Path) -> String {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    name.strip_suffix(".tacita").unwrap_or(&name).into()
+}
+
 fn choose_head(model: &Model, name: Option<&str>) -> Result<usize, String> {
     let heads = &model.card().heads;
     let names = listed(heads.iter().map(|head| &head.name));
@@ -131,14 +133,23 @@ fn choose_head(model: &Model, name: Option<&str>) -> Result<usize, String> {
             .ok_or_else(|| format!("it has no output {}, only {names}", quoted(name)))?,
     };
     match heads[head].classes.len() {
-        0 => Err("this is a regression, and only a model with classes can be evaluated".into()),
-        1..=MAX_CLASSES => Ok(head),
+        ..=MAX_CLASSES => Ok(head),
         _ => Err(format!("a model with more than {MAX_CLASSES} classes cannot be evaluated")),
     }
 }
 
 pub fn run(args: Args) -> Result {
-    let candidates = args.models.iter().map(|path| Candidate::open(path, &args));
+    let mut models = Vec::new();
+    for path in &args.models {
+        let model = Model::load(path).map_err(Error::input)?;
+        let head =
+            choose_head(&model, args.head.as_deref()).map_err(|why| Error::in_file(path, why))?;
+        models.push((path.as_path(), model, head));
+    }
+    if !models.iter().all(|(_, model, head)| model.card().heads[*head].has_one_label()) {
+        return targets::run(&models, &args);
+    }
+    let candidates = models.into_iter().map(|model| Candidate::open(model, &args));
     let mut candidates = candidates.collect::<Result<Vec<_>>>()?;
     let mut comparison = Comparison::new(&candidates, &args)?;
     let rows = candidates.iter().map(|candidate| candidate.reader.batch_rows()).min().unwrap_or(1);

@@ -9,7 +9,7 @@ use super::comparison::Disputed;
 /// A wider confusion matrix is left to `--json`.
 const WIDEST_CONFUSION: usize = 30;
 
-fn table(header: Vec<&str>, rows: impl Iterator<Item = Vec<String>>) -> String {
+pub(super) fn table(header: Vec<&str>, rows: impl Iterator<Item = Vec<String>>) -> String {
     let mut table = Table::new();
     table.load_style(presets::NOTHING).set_header(header.into_iter().map(inert::terminal));
     for row in rows {
@@ -19,11 +19,11 @@ fn table(header: Vec<&str>, rows: impl Iterator<Item = Vec<String>>) -> String {
     table.trim_fmt()
 }
 
-fn percent(share: Option<f64>) -> String {
+pub(super) fn percent(share: Option<f64>) -> String {
     share.map_or("-".into(), |share| format!("{:.2}%", 100.0 * share))
 }
 
-fn area(auroc: Option<f64>) -> String {
+pub(super) fn area(auroc: Option<f64>) -> String {
     auroc.map_or("-".into(), |auroc| format!("{auroc:.4}"))
 }
 

@@ -1,5 +1,6 @@
 //! `tacita predict`
 
+mod array;
 mod input;
 mod printer;
 mod private;
@@ -71,7 +72,7 @@ pub struct Args {
     /// Write the time and bytes taken to this file, as JSON
     #[arg(long, value_name = "FILE", conflicts_with = "local")]
     stats: Option<Output>,
-    /// Write to this csv, tsv or xlsx file, which appears only once it is whole
+    /// Write to this csv, tsv, xlsx or npy file, which appears only once it is whole
     #[arg(short, long, value_name = "FILE")]
     output: Option<Output>,
 }
@@ -79,6 +80,9 @@ pub struct Args {
 pub fn run(args: Args) -> Result {
     let open = |file: &Option<Output>| file.as_ref().map(Destination::file).transpose();
     let output = (Format::of(args.output.as_ref())?, open(&args.output)?.unwrap_or_default());
+    if output.0 == Format::Array && (args.id.is_some() || args.allow_partial) {
+        return Err(Error::input("an array has no place for an id or a share; write a csv file"));
+    }
     let stats = open(&args.stats)?;
     if let Some(model) = &args.local {
         let model = Place::open(model)?.load(Model::from_bytes)?;
@@ -138,7 +142,7 @@ fn locally(args: &Args, model: &Model, output: (Format, Destination)) -> Result 
     let card = model.card();
     let (mut printer, mut input) = (Printer::new(args, card, output), Input::new(card));
     input.read(Source::open(args, card, LOCAL_BATCH)?)?;
-    printer.check_size(input.rows)?;
+    printer.begin(input.rows)?;
     refusal_notice(args, &input).into_iter().for_each(note);
     let (codes, captions) = input.into_batches()?;
     for (codes, captions) in codes.zip(captions) {

@@ -8,6 +8,7 @@ use tacita_models::{Card, card::EncodeError};
 
 use super::{
     Args,
+    array::Array,
     input::{Caption, Input},
     no_answer,
     table::{Cell, Format, Table},
@@ -23,11 +24,16 @@ pub struct Printer<'a> {
     answer_columns: usize,
     prints_shares: bool,
     format: Format,
-    table: Table,
+    sink: Sink,
     rows: usize,
     unopened: usize,
     refused: usize,
     out_of_range: usize,
+}
+
+enum Sink {
+    Table(Table),
+    Array(Array),
 }
 
 impl<'a> Printer<'a> {
@@ -46,7 +52,11 @@ impl<'a> Printer<'a> {
             header: Some(captions.chain(columns).collect()),
             prints_shares: args.allow_partial,
             format,
-            table: Table::new(format, destination),
+            sink: match format {
+                Format::Text { delimiter } => Sink::Table(Table::text(delimiter, destination)),
+                Format::Workbook => Sink::Table(Table::workbook(destination)),
+                Format::Array => Sink::Array(Array::new(card, destination)),
+            },
             rows: 0,
             unopened: 0,
             refused: 0,
@@ -54,14 +64,18 @@ impl<'a> Printer<'a> {
         }
     }
 
-    pub fn check_size(&self, rows: usize) -> Result {
+    /// Call this first, with the number of rows to come.
+    pub fn begin(&mut self, rows: usize) -> Result {
+        if let Sink::Array(array) = &mut self.sink {
+            array.begin(rows)?;
+        }
         self.format.check_size(rows, self.header.as_ref().map_or(0, Vec::len))
     }
 
     /// A row that was refused, is out of range, or whose output did not open, gets empty cells.
     pub fn print(&mut self, captions: Vec<Caption>, replies: &Replies) -> Result {
-        if let Some(header) = self.header.take() {
-            self.table.push(header.into_iter().map(Cell::text))?;
+        if let (Some(header), Sink::Table(table)) = (self.header.take(), &mut self.sink) {
+            table.push(header.into_iter().map(Cell::text))?;
         }
         for (Caption { name, id, refusal }, row) in
             captions.into_iter().zip(replies.read(self.card))
@@ -73,12 +87,20 @@ impl<'a> Printer<'a> {
                 self.tell_out_of_range(&name);
             }
             let row = row.prediction().filter(|_| refusal.is_none());
-            let mut answers = row.map_or(Vec::new(), |row| self.cells(&row));
+            let table = match &mut self.sink {
+                Sink::Table(table) => table,
+                Sink::Array(array) => {
+                    array.push(row.as_ref().map(|row| &row.answers[..]))?;
+                    continue;
+                }
+            };
+            let mut answers =
+                row.map_or(Vec::new(), |row| cells(self.card, &row, self.prints_shares));
             answers.resize(self.answer_columns, String::new());
             let numbers = iter::once(name).chain(answers);
             let mut cells = numbers.map(|text| Cell { is_number: is_plain_number(&text), text });
             let name = cells.next();
-            self.table.push(name.into_iter().chain(id.map(Cell::text)).chain(cells))?;
+            table.push(name.into_iter().chain(id.map(Cell::text)).chain(cells))?;
         }
         Ok(())
     }
@@ -94,13 +116,6 @@ impl<'a> Printer<'a> {
         }
     }
 
-    fn cells(&self, Prediction { answers, share }: &Prediction) -> Vec<String> {
-        let mut cells = self.card.cells(answers);
-        // Four places keep any partial vote below 1.
-        cells.extend(self.prints_shares.then(|| ((share * 1e4).round() / 1e4).to_string()));
-        cells
-    }
-
     /// Fails if a row that was printed did not open. That outweighs any other failure.
     pub fn check_opened(&self) -> Result {
         match self.unopened {
@@ -112,7 +127,10 @@ impl<'a> Printer<'a> {
     /// The file is written even if some rows were refused.
     pub fn finish(self) -> Result {
         self.check_opened()?;
-        self.table.finish()?;
+        match self.sink {
+            Sink::Table(table) => table.finish()?,
+            Sink::Array(array) => array.finish()?,
+        }
         match self.refused + self.out_of_range {
             0 => Ok(()),
             refused => Err(Error::input(format!(
@@ -121,6 +139,13 @@ impl<'a> Printer<'a> {
             ))),
         }
     }
+}
+
+fn cells(card: &Card, Prediction { answers, share }: &Prediction, with_share: bool) -> Vec<String> {
+    let mut cells = card.cells(answers);
+    // Four places keep any partial vote below 1.
+    cells.extend(with_share.then(|| ((share * 1e4).round() / 1e4).to_string()));
+    cells
 }
 
 /// Not a class such as `007` or `1e5`, which a spreadsheet would show otherwise.

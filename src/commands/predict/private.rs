@@ -45,7 +45,7 @@ pub fn run(
     let rows = input.rows;
     let (codes, captions) = input.into_batches()?;
     let mut replies = Spool::new();
-    let asked = printer.check_size(rows).and_then(|()| {
+    let asked = printer.begin(rows).and_then(|()| {
         servers.check_budget(rows)?;
         servers.ask_each(codes, |batch| {
             progress.add(batch.rows(&card));

@@ -16,6 +16,7 @@ const SHEET_COLUMNS: usize = 1 << 14;
 pub enum Format {
     Text { delimiter: u8 },
     Workbook,
+    Array,
 }
 
 impl Format {
@@ -25,11 +26,12 @@ impl Format {
         };
         match &*path.extension().unwrap_or_default().to_string_lossy().to_lowercase() {
             "xlsx" => Ok(Self::Workbook),
+            "npy" => Ok(Self::Array),
             "tsv" | "tab" => Ok(Self::Text { delimiter: b'\t' }),
             other @ ("xls" | "xlsm" | "xlsb" | "ods" | "numbers" | "parquet" | "feather"
-            | "json" | "jsonl" | "npy" | "npz" | "png" | "gz" | "zip") => Err(Error::in_file(
+            | "json" | "jsonl" | "npz" | "png" | "gz" | "zip") => Err(Error::in_file(
                 path,
-                format!("{other} is not written; choose csv, tsv or xlsx"),
+                format!("{other} is not written; choose csv, tsv, xlsx or npy"),
             )),
             _ => Ok(Self::Text { delimiter: b',' }),
         }
@@ -63,17 +65,14 @@ pub enum Table {
 }
 
 impl Table {
-    pub fn new(format: Format, destination: Destination) -> Self {
-        match format {
-            Format::Text { delimiter } => Self::Text(
-                csv::WriterBuilder::new().delimiter(delimiter).from_writer(destination).into(),
-            ),
-            Format::Workbook => {
-                let mut book = Box::new(Workbook::new());
-                book.add_worksheet();
-                Self::Workbook { book, rows: 0, destination }
-            }
-        }
+    pub fn text(delimiter: u8, destination: Destination) -> Self {
+        Self::Text(csv::WriterBuilder::new().delimiter(delimiter).from_writer(destination).into())
+    }
+
+    pub fn workbook(destination: Destination) -> Self {
+        let mut book = Box::new(Workbook::new());
+        book.add_worksheet();
+        Self::Workbook { book, rows: 0, destination }
     }
 
     pub fn push(&mut self, cells: impl IntoIterator<Item = Cell>) -> Result {

@@ -74,16 +74,15 @@ impl Sheet {
         Ok((sheet, lines.text))
     }
 
-    /// Whether a record below the `header` is data, and not the lower part of a tall header in a
-    /// column that `is_used`. Refuses it if it is hidden.
-    pub fn is_data(&self, record: usize, header: usize, is_used: &[bool]) -> Checked<bool> {
-        let row = self.rows[record];
-        let is_heading = |&(_, (top, column)): &(u32, Position)| {
+    /// Whether a cell of the `header` reaches down to this record, in a column that `is_used`.
+    pub fn continues(&self, record: usize, header: usize, is_used: &[bool]) -> bool {
+        self.crossings(self.rows[record]).iter().any(|&(_, (top, column))| {
             top <= self.rows[header] && is_used.get(column as usize) == Some(&true)
-        };
-        if self.crossings(row).iter().any(is_heading) {
-            return Ok(false);
-        }
+        })
+    }
+
+    pub fn check_shown(&self, record: usize) -> Checked<()> {
+        let row = self.rows[record];
         if self.layout.hidden_rows.contains(&row) {
             refuse!(
                 "row {} of the sheet {} is hidden or filtered out; show all rows, or copy those \
@@ -92,7 +91,7 @@ impl Sheet {
                 quoted(&self.name)
             );
         }
-        Ok(true)
+        Ok(())
     }
 
     /// Refuses a cell that is merged with one to its left.

@@ -1,8 +1,8 @@
 //! The operators that end a classifier.
 
 use super::{constants, linear, rearrange};
-use crate::float::Link;
-use crate::float::formula::Unary;
+use crate::float::formula::{Binary, Unary};
+use crate::float::{Ending, Link};
 use crate::onnx::Outcome;
 use crate::onnx::builder::Builder;
 use crate::onnx::call::Call;
@@ -82,7 +82,11 @@ pub fn log(builder: &mut Builder, call: &Call) -> Outcome<Tensor> {
 fn label(builder: &mut Builder, x: &Tensor, classes: Option<&Tensor>) -> Outcome<Tensor> {
     let labels = conclude(builder, x, 1, |builder, cells| {
         ensure!(cells.len() > 1, "it picks from a single score");
-        let answer = Answer { classes: Default::default(), ..builder.answer(cells)? };
+        let answer = Answer {
+            classes: Default::default(),
+            ending: Ending::Largest,
+            ..builder.answer(cells)?
+        };
         let answer = classes.into_iter().try_fold(answer, Answer::with_classes)?;
         Ok(vec![builder.label_cell(answer)])
     })?;
@@ -126,7 +130,16 @@ fn class_names(builder: &mut Builder, call: &Call, numbered: &str) -> Outcome<Te
 
 pub fn zip_map(builder: &mut Builder, call: &Call) -> Outcome<Tensor> {
     let classes = class_names(builder, call, "classlabels_int64s")?;
-    rescore(builder, call.input(0)?, |builder, cells| builder.answer(cells)?.with_classes(&classes))
+    conclude(builder, call.input(0)?, classes.cells.len(), |builder, cells| {
+        let answer = builder.answer(cells)?.with_classes(&classes)?;
+        Ok(builder.score_cells(answer))
+    })
+}
+
+pub fn binarizer(builder: &mut Builder, call: &Call) -> Outcome<Tensor> {
+    let x = call.input(0)?;
+    let above = builder.with(Binary::Greater, x, call.float("threshold", 0.0)?)?;
+    Ok(Tensor { kind: x.kind, ..above })
 }
 
 /// scikit-learn's exporter divides probabilities by their sum, even where that is 1.
@@ -138,6 +151,17 @@ pub fn normalizer(builder: &mut Builder, call: &Call) -> Outcome<Tensor> {
         ensure!(by_sum && sums_to_one, "only L1 on probabilities that sum to 1 is supported");
         Ok(answer)
     })
+}
+
+/// The probability of each class. A graph may go on to compute with these.
+fn sigmoids(builder: &mut Builder, logits: &[Cell], binary: bool) -> Outcome<Vec<Cell>> {
+    let logits = Tensor::new(Kind::Float, vec![logits.len()], logits.to_vec())?;
+    let chances = builder.unary(Unary::Sigmoid, &logits)?;
+    if !binary {
+        return Ok(chances.cells.to_vec());
+    }
+    let first = builder.binary(Binary::Sub, &Tensor::scalar(1.0), &chances)?;
+    Ok(vec![first.cells[0], chances.cells[0]])
 }
 
 pub fn classifier(builder: &mut Builder, call: &Call) -> Outcome<Vec<Tensor>> {
@@ -163,6 +187,7 @@ pub fn classifier(builder: &mut Builder, call: &Call) -> Outcome<Vec<Tensor>> {
         builder.answer(cells)?;
         Ok(match link {
             Link::Identity => cells.to_vec(),
+            Link::Sigmoid => sigmoids(builder, cells, binary)?,
             _ => builder.score_cells(Answer::new(cells, link)),
         })
     })?;

@@ -97,12 +97,14 @@ pub fn cast(builder: &mut Builder, call: &Call) -> Outcome<Tensor> {
     }
     builder.budget.tensor(&x.shape)?;
     let fits = |number: f64| target != Some(data_type::INT32) || number.abs() <= i32::MAX.into();
+    let is_whole = |cell: &Cell| builder.trace(cell).is_some_and(|it| it.is_whole());
     let cells = x.cells.iter().map(|&cell| match cell {
         Cell::Number(number) if kind != Kind::Text && fits(number) => Ok(kind.cell(number)),
         // A class keeps its name when its number becomes a text or a float.
         Cell::Label { .. } if x.kind == Kind::Integer && kind != Kind::Boolean => Ok(cell),
         Cell::Live { .. } | Cell::Score { .. } if widens => Ok(cell),
         Cell::Live { .. } if x.kind == Kind::Boolean && kind == Kind::Integer => Ok(cell),
+        Cell::Live { .. } if kind == Kind::Integer && is_whole(&cell) => Ok(cell),
         Cell::OtherRow => Ok(cell),
         _ => Err(format!("this cast from {:?} to {kind:?} is not supported", x.kind)),
     });

@@ -139,6 +139,7 @@ fn machine_learning(name: &str) -> Option<Signature> {
         "Scaler" => (One(linear::scaler), 1, "offset scale"),
         "LinearRegressor" => (One(linear::regressor), 1, "coefficients intercepts post_transform targets"),
         "LinearClassifier" => (Several(answers::classifier), 1, "classlabels_ints classlabels_strings coefficients intercepts multi_class post_transform"),
+        "Binarizer" => (One(answers::binarizer), 1, "threshold"),
         "Normalizer" => (One(answers::normalizer), 1, "norm"),
         "ZipMap" => (One(answers::zip_map), 1, "classlabels_int64s classlabels_strings"),
         "ArrayFeatureExtractor" => (One(rearrange::extract_features), 2, ""),

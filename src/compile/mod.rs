@@ -1,16 +1,21 @@
 //! From an ONNX file and calibration data to a model, with a check of the result.
 
+mod calibration;
+mod images;
+
 use std::path::Path;
 
 use tacita_data::names::{Found, Index};
-use tacita_data::{Column, Description, Reader, Request, Rows, Schema, describe, inert};
+use tacita_data::{Rows, Schema};
 use tacita_models::card::Head;
 use tacita_models::float::Network;
 use tacita_models::integer::Plan;
-use tacita_models::quantise::{self, Agreement, Fit, Reveal, Settings, Tuned};
+use tacita_models::quantise::{self, Agreement, AnswerKind, Fit, Reveal, Settings, Tuned};
 use tacita_models::{Model, onnx};
 use tacita_protocol::prediction::{Engine, cost};
 
+pub use self::calibration::{Calibration, label_columns};
+pub use self::images::{Fitting, ImageOptions, Preset};
 use crate::error::{Error, Result};
 
 /// The result is checked on as many rows as take this many products, within these bounds.
@@ -22,7 +27,7 @@ const CHANGED_LABELS: f64 = 0.03;
 /// The choices of `tacita compile`.
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct Options {
-    /// The calibration table's column of labels, which is not a feature
+    /// The calibration table's column of labels, which is not a feature; or several, as A,B
     #[arg(long, value_name = "COLUMN")]
     pub label: Option<String>,
     /// The network's inputs in order [default: the table's columns, less the label]
@@ -31,10 +36,13 @@ pub struct Options {
     /// The classes in the order of the network's scores [default: its own names, or numbers]
     #[arg(long, value_name = "A,B", value_delimiter = ',', allow_hyphen_values = true)]
     pub classes: Vec<String>,
+    /// What the answer is, for each output [default: what the graph shows; for plain scores, a label]
+    #[arg(long, value_name = "label|labels|mask|values", value_delimiter = ',')]
+    pub answer: Vec<AnswerKind>,
     /// What a client learns of each row
     #[arg(long, value_name = "label|scores", default_value = "label")]
     pub reveal: Reveal,
-    /// With two classes, the probability above which the label is the second [default: 0.5]
+    /// The probability above which the second of two classes, or each of several labels, holds [default: 0.5]
     #[arg(long, value_name = "P")]
     pub threshold: Option<f64>,
     /// Fix the width of inputs and activations, as far as more bits help [default: chosen for each layer]
@@ -43,6 +51,8 @@ pub struct Options {
     /// Keep a model that misses its tolerance
     #[arg(long)]
     pub accept_error: bool,
+    #[command(flatten)]
+    pub images: ImageOptions,
 }
 
 pub struct Compiled {
@@ -61,15 +71,15 @@ pub struct Compiled {
 impl Compiled {
     /// How the model falls short of the float network, if it does.
     pub fn shortfall(&self) -> Option<String> {
-        let expected = CHANGED_LABELS * self.checked_rows as f64;
-        let changed = self.agreements.iter().filter_map(|head| head.equal_labels);
-        let changed = changed.map(|equal| self.checked_rows - equal).max().unwrap_or(0);
+        let changed = |head: &Agreement| {
+            let (changed, all) = (head.labels - head.equal_labels?, head.labels);
+            let expected = CHANGED_LABELS * all as f64;
+            (changed as f64 > expected + 2.0 * expected.sqrt())
+                .then(|| format!("{changed} of {all} labels differ from the network's"))
+        };
         let miss = match self.fits.iter().find(|fit| !fit.is_within_tolerance()) {
             Some(fit) => format!("the model misses the network's scores by {fit}"),
-            None if changed as f64 > expected + 2.0 * expected.sqrt() => {
-                format!("{changed} of {} labels differ from the network's", self.checked_rows)
-            }
-            None => return None,
+            None => self.agreements.iter().find_map(changed)?,
         };
         Some(if self.more_bits_help {
             format!("{miss}; more bits would come closer")
@@ -94,14 +104,6 @@ pub enum Accuracy {
     },
 }
 
-/// Calibration rows, and for each the place of its label among `label_names` if it has one.
-pub struct Calibration {
-    pub schema: Schema,
-    pub rows: Rows,
-    pub labels: Vec<u32>,
-    pub label_names: Vec<String>,
-}
-
 pub fn compile_files(network: &Path, calibration: &Path, options: &Options) -> Result<Compiled> {
     let network = onnx::import(network).map_err(|cause| Error::in_file(network, cause))?;
     compile(&network, &Calibration::read(calibration, &network, options)?, options)
@@ -112,9 +114,13 @@ pub fn compile(
     calibration: &Calibration,
     options: &Options,
 ) -> Result<Compiled> {
+    let of_pixels = of_pixels(network, &calibration.schema);
+    let network = of_pixels.as_ref().unwrap_or(network);
     let settings = Settings {
         label: options.label.clone(),
         classes: options.classes.iter().map(|class| class.trim().into()).collect(),
+        answers: options.answer.clone(),
+        has_several_labels: calibration.has_several_labels,
         reveal: options.reveal,
         threshold: options.threshold,
         bits: options.bits,
@@ -145,10 +151,9 @@ pub fn compile(
     let agreements = quantise::agreements(network, card, &rows, &answers);
 
     let classes = |(number, head)| Some((number, classes_of(&calibration.label_names, head)?));
-    let accuracy = match card.heads.iter().enumerate().find_map(classes) {
-        _ if calibration.labels.is_empty() || card.heads.iter().all(|it| it.classes.is_empty()) => {
-            Accuracy::Unlabelled
-        }
+    let classifiers = card.heads.iter().enumerate().filter(|(_, head)| head.has_one_label());
+    let accuracy = match classifiers.clone().find_map(classes) {
+        _ if calibration.labels.is_empty() || classifiers.count() == 0 => Accuracy::Unlabelled,
         None => Accuracy::OtherLabels(calibration.label_names.clone()),
         Some((head, classes)) => {
             let truths = places.iter().map(|&row| Some(classes[calibration.labels[row] as usize]));
@@ -173,6 +178,12 @@ pub fn compile(
     }
 }
 
+/// The network with the schema's normalisation before it, if there is any.
+fn of_pixels(network: &Network, schema: &Schema) -> Option<Network> {
+    let preprocessing = schema.preprocessing().filter(|it| !it.normalised.is_empty())?;
+    Some(network.of_pixels(preprocessing.of_each(&network.input_shape)))
+}
+
 /// The class of each label: by name, or else by number.
 fn classes_of(labels: &[String], head: &Head) -> Option<Vec<usize>> {
     let index = Index::new(&head.classes);
@@ -183,63 +194,4 @@ fn classes_of(labels: &[String], head: &Head) -> Option<Vec<usize>> {
     let by_number = |label: &String| label.parse().ok().filter(|&class| class < head.classes.len());
     let named: Option<_> = labels.iter().map(by_name).collect();
     named.or_else(|| labels.iter().map(by_number).collect())
-}
-
-impl Calibration {
-    pub fn read(path: &Path, network: &Network, options: &Options) -> Result<Self> {
-        let (features, labelled) = match describe(path).map_err(Error::input)? {
-            Description::Table { header } => {
-                let features =
-                    features(header, options).map_err(|why| Error::in_file(path, why))?;
-                (features, options.label.is_some())
-            }
-            Description::Array { labelled, .. } | Description::Images { labelled } => {
-                (options.features.clone(), labelled)
-            }
-        };
-        let schema = schema(network, &features)?;
-        let request = Request::new(&schema);
-        let request =
-            if labelled { request.labelled(options.label.as_deref(), &[]) } else { request };
-        let mut reader = Reader::open(path, request).map_err(Error::input)?;
-        let batch = reader.read_all().map_err(Error::input)?;
-        let label_names = reader.classes().to_vec();
-        Ok(Self { schema, rows: batch.rows, labels: batch.labels, label_names })
-    }
-}
-
-/// The rows that `network` takes: a table with these columns, or without any an array.
-pub fn schema(network: &Network, names: &[String]) -> Result<Schema> {
-    let shape = Schema::Array(network.input_shape.clone());
-    if names.is_empty() {
-        return Ok(shape);
-    }
-    if names.len() != shape.width() {
-        let (inputs, count, names) = (shape.width(), names.len(), inert::listed(names));
-        return Err(Error::input(format_args!(
-            "the network takes {inputs} values, but there are {count} features ({names}); \
-             name the label's column with --label, or the features with --features"
-        )));
-    }
-    Ok(Schema::Table(names.iter().map(|name| Column::number(name.trim())).collect()))
-}
-
-/// The names of the network's inputs, for a table with `header`.
-fn features(mut header: Vec<String>, options: &Options) -> Result<Vec<String>, String> {
-    let Some(label) = &options.label else {
-        return Ok(if options.features.is_empty() { header } else { options.features.clone() });
-    };
-    let (name, index) = (inert::quoted(label), Index::new(&header));
-    let Found::At(place) = index.find(label) else {
-        return Err(format!("no one column is named {name}; there are {}", inert::listed(&header)));
-    };
-    if options
-        .features
-        .iter()
-        .any(|feature| matches!(index.find(feature), Found::At(it) if it == place))
-    {
-        return Err(format!("the label {name} cannot also be a feature"));
-    }
-    header.remove(place);
-    Ok(if options.features.is_empty() { header } else { options.features.clone() })
 }

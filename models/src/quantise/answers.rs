@@ -1,0 +1,153 @@
+//! Which kind of answer each head gives: as the user says, or as the graph shows.
+
+use tacita_data::inert::quoted;
+
+use super::{Error, Reveal};
+use crate::card::first_largest;
+use crate::float::{Ending, Head, Link, Network, Operation, ValueId};
+
+/// A class that leads by this many logits has odds of 20,000 to 1.
+const CERTAIN_LEAD: f64 = 10.0;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AnswerKind {
+    /// One of the classes.
+    Label,
+    /// Whether each class holds, whatever the others do.
+    Labels,
+    /// Whether each place of an array does.
+    Mask,
+    Values,
+}
+
+impl std::str::FromStr for AnswerKind {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text {
+            "label" => Ok(Self::Label),
+            "labels" => Ok(Self::Labels),
+            "mask" => Ok(Self::Mask),
+            "values" => Ok(Self::Values),
+            _ => Err("expected label, labels, mask or values"),
+        }
+    }
+}
+
+/// A head, with what is known of it.
+pub struct Question<'a> {
+    pub network: &'a Network,
+    pub head: &'a Head,
+    /// Its scores for some calibration rows.
+    pub rows: Vec<&'a [f32]>,
+    pub scores: usize,
+    /// Whether the user or the file has named classes for it.
+    pub has_classes: bool,
+    /// Whether the calibration rows have several labels each.
+    pub has_several_labels: bool,
+    pub reveal: Reveal,
+}
+
+impl Question<'_> {
+    pub fn answer(&self, stated: Option<AnswerKind>) -> Result<AnswerKind, Error> {
+        let kind = stated.map_or_else(|| self.shown(), Ok).and_then(|kind| self.checked(kind));
+        kind.map_err(|why| Error::Answer(format!("output {}: {why}", quoted(&self.head.name))))
+    }
+
+    fn shown(&self) -> Result<AnswerKind, String> {
+        let (Head { link, ending, shape, .. }, scores) = (self.head, self.scores);
+        Ok(match (ending, link) {
+            (Ending::Largest, _) | (_, Link::Softmax | Link::LogSoftmax) => AnswerKind::Label,
+            (Ending::Above(_), _) | (_, Link::Sigmoid) => match scores {
+                1 => AnswerKind::Label,
+                _ if shape.is_empty() => AnswerKind::Labels,
+                _ => AnswerKind::Mask,
+            },
+            _ if link.grows() => AnswerKind::Values,
+            _ if scores == 1 && self.has_classes => AnswerKind::Label,
+            _ if scores == 1 || *ending == Ending::Regression => AnswerKind::Values,
+            _ if !shape.is_empty() => {
+                return Err(format!(
+                    "it has the shape {shape:?}, and the graph does not show what that holds; pass \
+                     --answer mask if it is a logit for each place, or --answer values"
+                ));
+            }
+            _ => match self.doubt() {
+                None => AnswerKind::Label,
+                Some(doubt) => {
+                    return Err(format!(
+                        "its {scores} numbers may not be the logits of one label, since {doubt}; \
+                         pass --answer label, labels (a logit for each) or values"
+                    ));
+                }
+            },
+        })
+    }
+
+    /// Why a plain list of scores should not be taken for a classifier's. If they are to be
+    /// revealed, the user sees them all in any case.
+    fn doubt(&self) -> Option<&'static str> {
+        if self.has_several_labels {
+            Some("the calibration rows have several labels each")
+        } else if self.has_classes || self.reveal == Reveal::Scores {
+            None
+        } else if ends_in_activation(self.network, self.head.value) {
+            Some("they come from an activation")
+        } else if self.has_a_certain_winner() {
+            Some("the same one is by far the largest in every calibration row")
+        } else {
+            None
+        }
+    }
+
+    fn has_a_certain_winner(&self) -> bool {
+        let winner_and_lead = |row: &&[f32]| {
+            let mut scores: Vec<f64> = row.iter().map(|&it| it.into()).collect();
+            let winner = first_largest(&scores);
+            let best = scores.swap_remove(winner);
+            (winner, best - scores[first_largest(&scores)])
+        };
+        let rows: Vec<_> = self.rows.iter().map(winner_and_lead).collect();
+        let certain = rows.iter().filter(|row| row.1 > CERTAIN_LEAD).count();
+        2 * certain > rows.len() && rows.iter().all(|row| row.0 == rows[0].0)
+    }
+
+    fn checked(&self, kind: AnswerKind) -> Result<AnswerKind, String> {
+        let Head { link, ending, .. } = *self.head;
+        let is_label = kind == AnswerKind::Label;
+        let is_softmax = matches!(link, Link::Softmax | Link::LogSoftmax);
+        let are_chances = || self.rows.concat().iter().all(|score| (0.0..=1.0).contains(score));
+        let problem = match ending {
+            _ if !is_label && (is_softmax || ending == Ending::Largest) => {
+                "the graph picks one class, so its answer is a label; --reveal scores adds the scores"
+            }
+            Ending::Above(_) if kind == AnswerKind::Values || (is_label && self.scores > 1) => {
+                "the graph decides for each score by itself, so its answer is labels or a mask"
+            }
+            _ if kind == AnswerKind::Values => return Ok(kind),
+            _ if link.grows() && !(is_label && self.scores > 1 && self.reveal == Reveal::Label) => {
+                "it ends in Exp or Softplus, and holds no logits; pass --answer values"
+            }
+            Ending::Open if !is_label && link == Link::Identity && are_chances() => {
+                "its numbers lie from 0 to 1, and are no logits; pass --answer values, or end the \
+                 network in Sigmoid"
+            }
+            _ => return Ok(kind),
+        };
+        Err(problem.into())
+    }
+}
+
+/// Whether an activation makes any of a value, with at most scaling and rearranging after it.
+fn ends_in_activation(network: &Network, value: ValueId) -> bool {
+    let mut activated = vec![false];
+    for node in &network.nodes[..value] {
+        activated.push(match &node.operation {
+            Operation::Activate { .. } => true,
+            Operation::Affine { input, .. } => activated[*input],
+            Operation::Select { inputs, .. } => inputs.iter().any(|&input| activated[input]),
+            _ => false,
+        });
+    }
+    activated[value]
+}

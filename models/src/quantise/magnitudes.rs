@@ -1,0 +1,114 @@
+//! Keeps small values right beside large ones, within one output and between several.
+
+use super::heads::Kind;
+use crate::card::Scale;
+use crate::float::Link;
+
+/// The error of a logarithm, which is the relative error of its value.
+const LOG_ERROR: f64 = 0.0015;
+/// Values of one sign have this relative error at their lowest tenth.
+const SMALL_VALUE_ERROR: f64 = 0.005;
+/// More values than this, or an array of them, are taken to be of one kind.
+const MOST_UNITS: usize = 256;
+
+/// The integer model computes `(score - centre) / unit` for each of a head's values.
+pub struct Magnitudes {
+    /// One for all, or one for each. They are public, and so coarse.
+    units: Vec<Unit>,
+    /// The squared error of a row, in those units, at which small values begin to suffer.
+    pub most_error: f64,
+}
+
+#[derive(Clone, Copy)]
+struct Unit {
+    centre: f64,
+    size: f64,
+}
+
+/// What is known of one value.
+struct Spread {
+    mean: f64,
+    deviation: f64,
+    /// The error that its small instances can bear.
+    fine: f64,
+}
+
+impl Spread {
+    fn of(scores: impl Iterator<Item = f32>, link: Link) -> Self {
+        let mut scores: Vec<f64> = scores.filter(|it| it.is_finite()).map(f64::from).collect();
+        let count = scores.len().max(1) as f64;
+        let mean = scores.iter().sum::<f64>() / count;
+        let variance = scores.iter().map(|it| (it - mean).powi(2)).sum::<f64>() / count;
+        let has_one_sign = scores.iter().all(|&it| it >= 0.0) || scores.iter().all(|&it| it <= 0.0);
+        if link == Link::Identity {
+            scores = scores.into_iter().map(f64::abs).filter(|&it| it > 0.0).collect();
+        }
+        scores.sort_unstable_by(f64::total_cmp);
+        let fine = match (link, scores.get(scores.len() / 10)) {
+            (Link::Exp | Link::ExpMinusOne, _) => LOG_ERROR,
+            (Link::Softplus, Some(small)) => LOG_ERROR * small.max(1.0),
+            (_, Some(small)) if has_one_sign => SMALL_VALUE_ERROR * small,
+            _ => f64::INFINITY,
+        };
+        Self { mean, deviation: variance.sqrt().max(mean.abs() / 1024.0), fine }
+    }
+
+    fn usual(&self) -> f64 {
+        Kind::Value.tolerance() * self.deviation
+    }
+
+    fn tolerated(&self) -> f64 {
+        self.usual().min(self.fine)
+    }
+}
+
+impl Magnitudes {
+    pub fn unchanged() -> Self {
+        Self { units: vec![Unit { centre: 0.0, size: 1.0 }], most_error: f64::INFINITY }
+    }
+
+    /// `rows` hold `values` scores each, which form an array if `is_array`.
+    pub fn of(rows: &[&[f32]], values: usize, is_array: bool, link: Link) -> Self {
+        let kinds = if is_array || values > MOST_UNITS { 1 } else { values };
+        let spread = |kind: usize| {
+            let own = rows.iter().flat_map(|row| row.iter().skip(kind).step_by(kinds));
+            Spread::of(own.copied(), link)
+        };
+        let spreads: Vec<_> = (0..kinds).map(spread).collect();
+        let coarsest = spreads.iter().map(Spread::tolerated).fold(0.0, f64::max);
+        let power_near = |number: f64| number.log2().round().exp2();
+        let unit = |spread: &Spread| {
+            if kinds == 1 || spread.tolerated() <= coarsest * f64::from(f32::EPSILON).powi(2) {
+                return Unit { centre: 0.0, size: 1.0 };
+            }
+            let grid = power_near(4.0 * spread.deviation);
+            let size = power_near(spread.tolerated() / coarsest);
+            Unit { centre: (spread.mean / grid).round() * grid, size }
+        };
+        let units: Vec<_> = spreads.iter().map(unit).collect();
+        let errors =
+            spreads.iter().zip(&units).map(|(it, unit)| (it.tolerated() / unit.size).powi(2));
+        let has_small_values = spreads.iter().any(|it| it.fine < it.usual());
+        let most_error = match has_small_values {
+            true => errors.sum::<f64>() * (values / kinds) as f64,
+            false => f64::INFINITY,
+        };
+        Self { units, most_error }
+    }
+
+    /// The scale and the offset that bring each of `values` scores to its unit.
+    pub fn to_units(&self, values: usize) -> (Vec<f32>, Vec<f32>) {
+        let units = self.units.iter().cycle().take(values);
+        units.map(|it| (it.size.recip() as f32, (-it.centre / it.size) as f32)).unzip()
+    }
+
+    /// What the codes of each value stand for, if in its unit they have `scale`.
+    pub fn scales(&self, scale: Scale) -> Vec<Scale> {
+        let own = |&Unit { centre, size }: &Unit| Scale {
+            low: centre + size * scale.low,
+            step: size * scale.step,
+            ..scale
+        };
+        self.units.iter().map(own).collect()
+    }
+}

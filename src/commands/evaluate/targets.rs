@@ -1,0 +1,259 @@
+//! Models whose answer is not one class: independent labels, masks and values.
+
+use std::path::Path;
+
+use serde::Serialize;
+use tacita_data::inert::terminal;
+use tacita_data::{Column, Description, Reader, Request, Schema};
+use tacita_models::card::{Head, Readout};
+use tacita_models::{Answer, Appraisal, Model};
+
+use super::metrics::{Metrics, Tally, ratio};
+use super::text::{area, percent, table};
+use super::{Args, model_name};
+use crate::compile::label_columns;
+use crate::error::{Error, Result};
+use crate::output;
+
+/// One model's results, as `--json` prints them.
+#[derive(Serialize)]
+struct Evaluation {
+    model: String,
+    rows: u64,
+    /// They count as wrong in the accuracy, and are left out of the targets' figures.
+    unanswered: u64,
+    /// The share of rows with every label right, or of a mask's places.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    accuracy: Option<f64>,
+    targets: Vec<Target>,
+}
+
+/// One label or value, or all the places of an array together.
+#[derive(Serialize)]
+struct Target {
+    name: String,
+    #[serde(flatten)]
+    figures: Figures,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Figures {
+    Label {
+        accuracy: f64,
+        precision: Option<f64>,
+        recall: Option<f64>,
+        f1: Option<f64>,
+        auroc: Option<f64>,
+    },
+    Value {
+        rmse: f64,
+        mae: f64,
+        r2: Option<f64>,
+    },
+}
+
+impl From<Metrics> for Figures {
+    fn from(Metrics { accuracy, confusion, precision, recall, class_auroc, .. }: Metrics) -> Self {
+        let (found, wrong) =
+            (2.0 * confusion[1][1] as f64, (confusion[0][1] + confusion[1][0]) as f64);
+        let (f1, auroc) = (ratio(found, found + wrong), class_auroc[1]);
+        Self::Label { accuracy, precision: precision[1], recall: recall[1], f1, auroc }
+    }
+}
+
+#[derive(Clone, Default)]
+struct Errors {
+    count: f64,
+    absolute: f64,
+    squared: f64,
+    /// Of the true values, by Welford's method.
+    mean: f64,
+    spread: f64,
+}
+
+impl Errors {
+    fn add(&mut self, truth: f64, value: f64) {
+        self.count += 1.0;
+        self.absolute += (value - truth).abs();
+        self.squared += (value - truth).powi(2);
+        let gap = truth - self.mean;
+        self.mean += gap / self.count;
+        self.spread += gap * (truth - self.mean);
+    }
+
+    fn figures(self) -> Figures {
+        let r2 = ratio(self.squared, self.spread).map(|unexplained| 1.0 - unexplained);
+        Figures::Value {
+            rmse: (self.squared / self.count).sqrt(),
+            mae: self.absolute / self.count,
+            r2,
+        }
+    }
+}
+
+/// For each target; one of the two lists is empty.
+struct Totals {
+    labels: Vec<Tally>,
+    values: Vec<Errors>,
+    wholly_right: u64,
+}
+
+impl Totals {
+    fn add(&mut self, truths: &[f32], answer: &Answer) -> Result<(), &'static str> {
+        let Answer::Labels { holds, scores } = answer else {
+            if truths.iter().any(|truth| truth.is_nan()) {
+                return Err("a true value is missing");
+            }
+            let targets = self.values.len();
+            for (place, (&truth, &value)) in truths.iter().zip(answer.scores()).enumerate() {
+                self.values[place % targets].add(truth.into(), value);
+            }
+            return Ok(());
+        };
+        // A mask is often saved as an image.
+        if !truths.iter().all(|truth| [0.0, 1.0, 255.0].contains(truth)) {
+            return Err("each true label must be 0 or 1");
+        }
+        let (targets, mut is_right) = (self.labels.len(), true);
+        for (place, (&truth, &holds)) in truths.iter().zip(holds).enumerate() {
+            let leanings = scores.get(place).map_or(Vec::new(), |&score| vec![-score, score]);
+            let appraisal = Appraisal { label: holds.into(), leanings };
+            self.labels[place % targets].add((truth > 0.0).into(), Some(&appraisal));
+            is_right &= holds == (truth > 0.0);
+        }
+        self.wholly_right += u64::from(is_right);
+        Ok(())
+    }
+}
+
+/// Each model comes with its path, and with the head to evaluate.
+pub(super) fn run(models: &[(&Path, Model, usize)], args: &Args) -> Result {
+    if args.errors.is_some()
+        || models.iter().any(|(_, it, head)| it.card().heads[*head].has_one_label())
+    {
+        return Err(Error::input(
+            "only models that give one label are compared row by row; evaluate the others apart, and without --errors",
+        ));
+    }
+    let evaluations = models.iter().map(|(path, model, head)| evaluate(path, model, *head, args));
+    let evaluations = evaluations.collect::<Result<Vec<_>>>()?;
+    output::print(match args.json {
+        true => serde_json::to_string_pretty(&evaluations).map_err(Error::failure)?,
+        false => evaluations.iter().map(Evaluation::report).collect::<Vec<_>>().join("\n\n"),
+    })
+}
+
+fn evaluate(path: &Path, model: &Model, head: usize, args: &Args) -> Result<Evaluation> {
+    let (card, data) = (model.card(), &args.data);
+    let about = &card.heads[head];
+    let schema = truth_schema(about, args.label.as_ref().or(card.label.as_ref()), data)?;
+    let open = |request| Reader::open(data, request).map_err(Error::input);
+    let mut inputs = open(Request::new(&card.schema).sparing_bad_rows())?;
+    let mut truths = open(Request::new(&schema).of_targets())?;
+    let names = target_names(about, &schema);
+    let (labels, values) = if about.has_values() { (0, names.len()) } else { (names.len(), 0) };
+    let labels = (0..labels).map(|_| Tally::new(2)).collect();
+    let mut totals = Totals { labels, values: vec![Errors::default(); values], wholly_right: 0 };
+    let (mut seen, mut refused, mut first_refusal) = (0, 0, None);
+    let size = inputs.batch_rows().min(truths.batch_rows());
+    loop {
+        let [batch, truth] =
+            [&mut inputs, &mut truths].map(|it| it.next_batch(size).map_err(Error::input));
+        let (batch, truth) = match (batch?, truth?) {
+            (None, None) => break,
+            (Some(batch), Some(truth)) if batch.len() == truth.len() => (batch, truth),
+            _ => return Err(Error::in_file(data, "there are not as many true answers as rows")),
+        };
+        first_refusal = first_refusal.or(batch.refusals.first().map(|it| it.message.clone()));
+        let answers =
+            model.predict_each(&batch.rows, seen).map_err(|why| Error::in_file(data, why))?;
+        for (answers, truth) in answers.into_iter().zip(truth.rows.iter()) {
+            seen += 1;
+            match answers {
+                Ok(answers) => totals
+                    .add(truth, &answers[head])
+                    .map_err(|why| Error::in_file(data, format!("row {seen}: {why}")))?,
+                Err(why) => {
+                    refused += 1;
+                    first_refusal.get_or_insert_with(|| why.to_string());
+                }
+            }
+        }
+    }
+    let rows = seen as u64;
+    if let Some(why) = first_refusal.filter(|_| rows == refused) {
+        return Err(Error::in_file(data, why));
+    }
+    let metrics: Vec<_> = totals.labels.into_iter().map(Tally::metrics).collect();
+    let accuracy = match about.readout {
+        Readout::Labels(_) => Some(totals.wholly_right as f64 / rows as f64),
+        _ => metrics.first().map(|mask| mask.accuracy * (rows - refused) as f64 / rows as f64),
+    };
+    let figures = metrics
+        .into_iter()
+        .map(Figures::from)
+        .chain(totals.values.into_iter().map(Errors::figures));
+    let targets = names.into_iter().zip(figures).map(|(name, figures)| Target { name, figures });
+    Ok(Evaluation {
+        model: model_name(path),
+        rows,
+        unanswered: refused,
+        accuracy,
+        targets: targets.collect(),
+    })
+}
+
+/// Where the true answers are: in `y`, or in a table's columns.
+fn truth_schema(head: &Head, label: Option<&String>, data: &Path) -> Result<Schema> {
+    let Description::Table { header } = tacita_data::describe(data).map_err(Error::input)? else {
+        return Ok(Schema::Array(head.shape()));
+    };
+    let classes = || head.classes.iter().map(String::as_str).collect();
+    let columns = label.map_or_else(classes, |label| label_columns(label, &header));
+    if columns.len() != head.outputs() {
+        let count = head.outputs();
+        let advice =
+            format!("name the {count} columns of true answers, in order, with --label A,B");
+        return Err(Error::in_file(data, advice));
+    }
+    Ok(Schema::Table(columns.into_iter().map(Column::number).collect()))
+}
+
+fn target_names(head: &Head, truths: &Schema) -> Vec<String> {
+    match (&head.readout, truths) {
+        (Readout::Mask { .. }, _) => vec!["mask".into()],
+        (_, Schema::Table(columns)) => columns.iter().map(|it| it.name.clone()).collect(),
+        (Readout::Labels(_), _) => head.classes.clone(),
+        _ if head.shape().len() != 1 => vec!["value".into()],
+        _ => (0..head.outputs()).map(|place| format!("value_{place}")).collect(),
+    }
+}
+
+impl Evaluation {
+    fn report(&self) -> String {
+        let mut title = format!("{}: {} rows", terminal(&self.model), self.rows);
+        if self.unanswered > 0 {
+            title +=
+                &format!(", of which {} got no answer and are left out below", self.unanswered);
+        }
+        let row = |Target { name, figures }: &Target| {
+            let cells = match *figures {
+                Figures::Label { accuracy, precision, recall, f1, auroc } => [
+                    [Some(accuracy), precision, recall, f1].map(percent).to_vec(),
+                    vec![area(auroc)],
+                ]
+                .concat(),
+                Figures::Value { rmse, mae, r2 } => {
+                    vec![format!("{rmse:.3e}"), format!("{mae:.3e}"), area(r2)]
+                }
+            };
+            [vec![name.clone()], cells].concat()
+        };
+        let header = match self.accuracy {
+            Some(_) => vec!["label", "accuracy", "precision", "recall", "F1 (Dice)", "AUROC"],
+            None => vec!["value", "RMSE", "MAE", "R²"],
+        };
+        format!("{title}\n{}", table(header, self.targets.iter().map(row)))
+    }
+}

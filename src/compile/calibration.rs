@@ -1,0 +1,128 @@
+//! Calibration data, and the schema that a model gets from it.
+
+use std::path::Path;
+
+use tacita_data::names::{Found, Index};
+use tacita_data::{Column, Description, Element, Reader, Request, Rows, Schema, describe, inert};
+use tacita_models::float::Network;
+
+use super::Options;
+use super::images::Unnamed;
+use crate::error::{Error, Result};
+
+/// Calibration rows, and for each the place of its label among `label_names` if it has one.
+pub struct Calibration {
+    pub schema: Schema,
+    pub rows: Rows,
+    pub labels: Vec<u32>,
+    pub label_names: Vec<String>,
+    /// Whether each row came with several labels or targets, which are not kept.
+    pub has_several_labels: bool,
+}
+
+impl Calibration {
+    pub fn read(path: &Path, network: &Network, options: &Options) -> Result<Self> {
+        let (features, data, labels) = match describe(path).map_err(Error::input)? {
+            Description::Table { header } => {
+                let (features, labels) =
+                    features(header, options).map_err(|why| Error::in_file(path, why))?;
+                (features, Unnamed::Array { is_flat: true }, labels)
+            }
+            Description::Array { shape, labelled, several_labels } => {
+                let labels = if several_labels { 2 } else { labelled.into() };
+                (options.features.clone(), Unnamed::Array { is_flat: shape.len() < 2 }, labels)
+            }
+            Description::Images { labelled } => {
+                (options.features.clone(), Unnamed::Photos, labelled.into())
+            }
+        };
+        let (mut classes, mut label_names) = (Vec::new(), Vec::new());
+        let read = |schema: &Schema| {
+            let request = Request::new(schema);
+            let request =
+                if labels == 1 { request.labelled(options.label.as_deref(), &[]) } else { request };
+            let mut reader = Reader::open(path, request).map_err(Error::input)?;
+            let batch = reader.read_all().map_err(Error::input)?;
+            (classes, label_names) = (batch.labels, reader.classes().to_vec());
+            Ok((batch.rows, reader.element()))
+        };
+        let unlabelled = Self::new(network, options, &features, data, read)?;
+        Ok(Self { labels: classes, label_names, has_several_labels: labels > 1, ..unlabelled })
+    }
+
+    /// An array of this `shape` in memory. `read` gives its rows by a schema, and their type.
+    pub fn of_array(
+        network: &Network,
+        options: &Options,
+        shape: &[usize],
+        read: impl FnOnce(&Schema) -> Result<(Rows, Element)>,
+    ) -> Result<Self> {
+        let data = Unnamed::Array { is_flat: shape.len() < 3 };
+        Self::new(network, options, &options.features, data, read)
+    }
+
+    fn new(
+        network: &Network,
+        options: &Options,
+        features: &[String],
+        data: Unnamed,
+        read: impl FnOnce(&Schema) -> Result<(Rows, Element)>,
+    ) -> Result<Self> {
+        let images = &options.images;
+        let read_by = match features {
+            [] => images.schema(network, data),
+            names => images.check_absent().and_then(|()| table(network, names)),
+        };
+        let read_by = read_by.map_err(Error::input)?;
+        let (rows, element) = read(&read_by)?;
+        let schema =
+            images.settle(network, read_by, data, (&rows, element)).map_err(Error::input)?;
+        let (labels, label_names) = Default::default();
+        Ok(Self { schema, rows, labels, label_names, has_several_labels: false })
+    }
+}
+
+fn table(network: &Network, names: &[String]) -> Result<Schema, String> {
+    let (inputs, count) = (network.input_shape.iter().product::<usize>(), names.len());
+    if count != inputs {
+        return Err(format!(
+            "the network takes {inputs} values, but there are {count} features ({}); name the \
+             label's column with --label, or the features with --features",
+            inert::listed(names)
+        ));
+    }
+    Ok(Schema::Table(names.iter().map(|name| Column::number(name.trim())).collect()))
+}
+
+/// The columns that `label` names in a table with `header`: one, or several between commas.
+pub fn label_columns<'a>(label: &'a str, header: &[String]) -> Vec<&'a str> {
+    match Index::new(header).find(label) {
+        Found::Nowhere => label.split(',').collect(),
+        _ => vec![label],
+    }
+}
+
+/// The names of the network's inputs, for a table with `header`, and how many columns hold labels.
+fn features(header: Vec<String>, options: &Options) -> Result<(Vec<String>, usize), String> {
+    let index = Index::new(&header);
+    let mut places = Vec::new();
+    for label in options.label.iter().flat_map(|label| label_columns(label, &header)) {
+        let (name, found) = (inert::quoted(label), index.find(label));
+        let Found::At(place) = found else {
+            return Err(format!(
+                "no one column is named {name}; there are {}",
+                inert::listed(&header)
+            ));
+        };
+        if options.features.iter().any(|feature| index.find(feature) == found) {
+            return Err(format!("the label {name} cannot also be a feature"));
+        }
+        places.push(place);
+    }
+    let others = header.into_iter().enumerate().filter(|(place, _)| !places.contains(place));
+    let features = match &options.features[..] {
+        [] => others.map(|(_, name)| name).collect(),
+        given => given.to_vec(),
+    };
+    Ok((features, places.len()))
+}
