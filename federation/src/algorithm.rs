@@ -23,10 +23,11 @@ pub trait Algorithm {
     fn member(&self, schedule: &Schedule, examples: Examples) -> Result<Box<dyn Member>>;
 }
 
-/// The coordinator's half. It sees only sums, and is deterministic.
+/// The coordinator's half. It sees only sums.
 pub trait Leader: Send {
-    /// The request for `step`, or `None` to leave that step out.
-    fn ask(&self, step: usize) -> Option<Request>;
+    /// The request for `step`, or `None` to leave that step out. Asked again, also after
+    /// saving and resuming, it is the same.
+    fn ask(&mut self, step: usize) -> Result<Option<Request>>;
 
     /// Takes the sum over `sites` sites, which has the step's width and length.
     fn absorb(&mut self, step: usize, sum: &Words, sites: usize, report: &mut Report)

@@ -5,9 +5,7 @@ use tacita_models::Model;
 
 use crate::algorithm::{self, Leader};
 use crate::sum::{from_bytes, to_bytes};
-use crate::{
-    Bulk, Confusion, Digest, Error, Report, Request, Result, Schedule, Site, Words, privacy,
-};
+use crate::{Bulk, Digest, Error, Report, Request, Result, Schedule, Site, Words, privacy, trial};
 
 pub struct Coordinator {
     schedule: Schedule,
@@ -72,14 +70,8 @@ impl Coordinator {
         self.schedule.check_sum(place, &sum, sites)?;
         let report = &mut self.progress.report;
         if place == self.schedule.last_step() {
-            let classes = self.schedule.job().data.classes.len();
-            let confusion = Confusion::from_counts(sum.as_u64(), classes);
-            let rows_in_noise = self.schedule.noise(place).map_or(0.0, |noise| {
-                // Four deviations of the total of the signed cells.
-                4.0 * noise.deviation_over(sites) * classes as f64
-            });
-            let rows: f64 = sum.as_u64().iter().map(|&count| count.cast_signed() as f64).sum();
-            report.confusion = (rows > rows_in_noise).then_some(confusion);
+            let noise = self.schedule.noise(place).map_or(0.0, |it| it.deviation_over(sites));
+            report.confusion = trial::confusion(sum.as_u64(), noise);
         } else {
             self.leader.absorb(place, &sum, sites, report)?;
         }
@@ -125,7 +117,7 @@ impl Coordinator {
     fn find_request(&mut self) -> Result<()> {
         let last = self.schedule.last_step();
         while self.progress.step < last {
-            self.request = self.leader.ask(self.progress.step);
+            self.request = self.leader.ask(self.progress.step)?;
             if self.request.is_some() {
                 return Ok(());
             }

@@ -7,7 +7,9 @@ pub struct Report {
     /// Training rows over all sites, where the job releases that.
     pub rows: Option<u64>,
     pub rounds: Vec<Round>,
-    /// Over all the sites' test rows; noisy under an epsilon.
+    /// The share of training rows on which a network's integer model follows the float one.
+    pub agreement: Option<f64>,
+    /// Over all the sites' test rows, if every site has some; noisy under an epsilon.
     pub confusion: Option<Confusion>,
     /// At the job's delta.
     pub epsilon_spent: Option<f64>,
@@ -26,9 +28,26 @@ pub struct Round {
     pub rolled_back: Option<String>,
 }
 
-/// A row per true class, a column per predicted class.
+/// A model's answers to test rows.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Confusion(pub Vec<Vec<u64>>);
+pub struct Confusion {
+    /// A row per true class, a column per predicted class. Noise can make a count negative, and it
+    /// stays so: raising it to 0 would add false mistakes.
+    pub counts: Vec<Vec<i64>>,
+    /// The standard deviation of the noise in each count.
+    pub noise: f64,
+    right: f64,
+    wrong: f64,
+    unanswered: i64,
+}
+
+/// How many of one class's answered rows a model finds.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Recall {
+    pub class: usize,
+    pub found: u64,
+    pub rows: u64,
+}
 
 impl Report {
     /// The entry for `round`, which is added if it is new.
@@ -42,19 +61,73 @@ impl Report {
 }
 
 impl Confusion {
-    /// Noise can make a count negative, which reads as 0.
-    pub(crate) fn from_counts(counts: &[u64], classes: usize) -> Self {
-        let count = |&word: &u64| word.cast_signed().max(0).cast_unsigned();
-        Self(counts.chunks(classes).map(|row| row.iter().map(count).collect()).collect())
+    /// `right` and `wrong` were counted apart from the cells, with noise of their own.
+    pub(crate) fn new(
+        counts: Vec<Vec<i64>>,
+        [right, wrong]: [i64; 2],
+        unanswered: i64,
+        noise: f64,
+    ) -> Self {
+        let classes = counts.len() as f64;
+        let diagonal: i64 = counts.iter().enumerate().map(|(class, row)| row[class]).sum();
+        let others = counts.iter().flatten().sum::<i64>() - diagonal;
+        // Each way of counting weighs inversely to its variance.
+        let best = |whole: i64, total: i64, cells: f64| {
+            (whole as f64 * cells + total as f64) / (cells + 1.0)
+        };
+        let (right, wrong) =
+            (best(right, diagonal, classes), best(wrong, others, classes * (classes - 1.0)));
+        Self { counts, noise, right: right.max(0.0), wrong: wrong.max(0.0), unanswered }
     }
 
+    /// Those that got an answer.
     pub fn rows(&self) -> u64 {
-        self.0.iter().flatten().fold(0, |all, &count| all.saturating_add(count))
+        (self.right + self.wrong).round() as u64
     }
 
-    /// `None` without rows.
+    /// The rows that were out of the model's range; 0 if noise could explain them.
+    pub fn unanswered(&self) -> u64 {
+        if self.unanswered as f64 > 3.0 * self.noise { self.unanswered as u64 } else { 0 }
+    }
+
+    /// On the answered rows. `None` without any.
     pub fn accuracy(&self) -> Option<f64> {
-        let right: f64 = self.0.iter().enumerate().map(|(class, row)| row[class] as f64).sum();
-        (self.rows() > 0).then(|| right / self.rows() as f64)
+        (self.rows() > 0).then(|| self.right / (self.right + self.wrong))
+    }
+
+    /// How far noise may have moved the accuracy, 19 times in 20.
+    pub fn margin(&self) -> f64 {
+        2.0 * self.noise * self.right.hypot(self.wrong) / (self.right + self.wrong).max(1.0).powi(2)
+    }
+
+    /// For each class that has more rows than noise could explain.
+    pub fn recalls(&self) -> Vec<Recall> {
+        let of_class = |(class, row): (usize, &Vec<i64>)| {
+            let rows: i64 = row.iter().sum();
+            let is_known = rows as f64 > 2.0 * self.noise * (row.len() as f64).sqrt();
+            is_known.then(|| Recall {
+                class,
+                found: row[class].clamp(0, rows) as u64,
+                rows: rows as u64,
+            })
+        };
+        self.counts.iter().enumerate().filter_map(of_class).collect()
+    }
+
+    /// The class of which the smallest share is found.
+    pub fn worst_recall(&self) -> Option<Recall> {
+        self.recalls().into_iter().min_by(|a, b| a.share().total_cmp(&b.share()))
+    }
+
+    /// The accuracy of always answering with the commonest class.
+    pub fn blind_accuracy(&self) -> Option<f64> {
+        let most = self.recalls().iter().map(|recall| recall.rows).max()?;
+        Some((most as f64 / self.rows().max(1) as f64).min(1.0))
+    }
+}
+
+impl Recall {
+    pub fn share(self) -> f64 {
+        self.found as f64 / self.rows as f64
     }
 }

@@ -3,9 +3,11 @@
 use std::fmt::Write;
 use std::sync::Arc;
 
+use tacita_models::integer::{Plan, Stage};
+
 use crate::job::Kind;
 use crate::privacy::{self, Noise};
-use crate::{Error, Job, Result, Width, Words, algorithm, custom};
+use crate::{Error, Job, Result, Width, Words, algorithm, custom, trial};
 
 /// No term has more words than this.
 const MAX_WORDS: usize = 1 << 28;
@@ -75,6 +77,7 @@ pub struct Schedule {
     /// For each step; empty without an epsilon.
     noise: Arc<[Noise]>,
     sites: usize,
+    cost: fn(&Plan) -> u64,
 }
 
 impl Schedule {
@@ -116,7 +119,17 @@ impl Schedule {
                 noise.push(Noise::calibrate(sensitivity, share * rho_per_share, honest)?);
             }
         }
-        Ok(Self { job: Arc::new(job.clone()), steps: steps.into(), noise: noise.into(), sites })
+        let (job, cost) = (Arc::new(job.clone()), accumulator_bytes);
+        Ok(Self { job, steps: steps.into(), noise: noise.into(), sites, cost })
+    }
+
+    /// Has a network's widths chosen for the fewest bytes a query, as `cost` counts them.
+    pub fn priced_by(self, cost: fn(&Plan) -> u64) -> Self {
+        Self { cost, ..self }
+    }
+
+    pub(crate) fn cost(&self) -> fn(&Plan) -> u64 {
+        self.cost
     }
 
     pub fn job(&self) -> &Job {
@@ -210,22 +223,22 @@ impl Schedule {
 fn built_in_steps(job: &Job) -> Result<Vec<Step>> {
     let algorithm = algorithm::of(job)?;
     let mut steps = algorithm.steps(job)?;
-    let training_shares = shares(&steps);
-    let cells = job.data.classes.len().pow(2);
-    steps.push(Step {
-        dispensable: true,
-        exposure: Some(Exposure {
-            share: training_shares * TEST_SHARE / (1.0 - TEST_SHARE),
-            sensitivity: 1.0,
-        }),
-        ..Step::new(
-            "the final model's right and wrong answers on the test rows, class by class",
-            Width::U64,
-            cells,
-            algorithm.max_model_bytes(job)?,
-        )
-    });
+    let share = shares(&steps) * TEST_SHARE / (1.0 - TEST_SHARE);
+    steps.push(trial::step(job, share, algorithm.max_model_bytes(job)?));
     Ok(steps)
+}
+
+/// The price of a plan until an engine names its own: an accumulator for each bit of each product.
+fn accumulator_bytes(plan: &Plan) -> u64 {
+    let shapes = plan.shapes();
+    let of_stage = |stage: &Stage| {
+        let Stage::Linear(linear) = stage else { return 0 };
+        let terms = linear.terms.iter();
+        let bits =
+            terms.map(|term| term.geometry.fan_in() as u64 * u64::from(shapes[term.source].bits));
+        bits.sum::<u64>() * linear.outputs() as u64 * u64::from(linear.accumulator_bits) / 8
+    };
+    plan.stages.iter().map(of_stage).sum()
 }
 
 fn shares(steps: &[Step]) -> f64 {

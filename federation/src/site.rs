@@ -8,15 +8,15 @@ use rand::SeedableRng;
 use ring::rand::{SecureRandom, SystemRandom};
 use serde::{Deserialize, Serialize};
 use tacita_data::{Batch, Reader, Rows};
-use tacita_models::{Model, integer};
+use tacita_models::Model;
 use zeroize::{Zeroize, ZeroizeOnDrop};
 
 use crate::algorithm::{self, Member, SecretRng};
 use crate::fingerprint::{self, Fingerprint};
 use crate::sum::digest;
-use crate::{Confusion, Digest, Error, Job, Request, Result, Schedule, Words, privacy};
-
-const TEST_BLOCK_ROWS: usize = 256;
+use crate::{
+    Confusion, Digest, Error, Job, Request, Result, Schedule, Words, privacy, screening, trial,
+};
 
 /// Rows in the job's schema, each with its place in the job's classes.
 #[derive(Clone)]
@@ -46,6 +46,18 @@ impl Examples {
             Some((_, class)) => Err(Error::Data(format!("class {class:?} has no training rows"))),
             None => Ok(()),
         }
+    }
+
+    /// Refuses training rows that cannot be what the job means, and gives remarks for their owner
+    /// on those that may not be.
+    pub fn screen(&self, job: &Job) -> Result<Vec<String>> {
+        self.check(job).and_then(|()| screening::screen(job, &self.rows))
+    }
+
+    pub(crate) fn class_rows(&self, job: &Job) -> Vec<u64> {
+        let mut counts = vec![0; job.data.classes.len()];
+        self.labels.iter().for_each(|&label| counts[label as usize] += 1);
+        counts
     }
 
     pub(crate) fn check(&self, job: &Job) -> Result<()> {
@@ -176,7 +188,7 @@ impl Site {
         let mut secret = SecretRng::from_seed(last.seed);
 
         let mut term = if place == self.schedule.last_step() {
-            self.test_model(request)?
+            self.test_model(request, &mut secret)?
         } else {
             self.member.answer(request, &mut secret)?
         };
@@ -206,51 +218,17 @@ impl Site {
         self.model.as_ref()
     }
 
-    /// The final model on this site's own test rows, without noise. Rows that the model refuses,
-    /// as out of range, are left out.
+    /// The final model on this site's own test rows, without noise.
     pub fn confusion(&self) -> Option<&Confusion> {
         self.confusion.as_ref()
     }
 
-    fn test_model(&mut self, request: &Request) -> Result<Words> {
-        let job = self.schedule.job();
-        let model = Model::from_bytes(request.bulk.bytes()).map_err(|_| Error::MalformedRequest)?;
-        let card = model.card();
-        // A small file can describe a huge plan. The job's own has far fewer values than bytes.
-        let values: usize = card.plan.shapes().iter().map(|shape| shape.values).sum();
-        let fits = card.schema == job.schema()
-            && values <= self.schedule.steps()[self.schedule.last_step()].max_request_bytes
-            && matches!(&card.heads[..], [head] if head.classes == job.data.classes);
-        if !fits {
-            return Err(Error::MalformedRequest);
-        }
-        let classes = job.data.classes.len();
-        let mut counts = vec![0; classes * classes];
-        if let Some(test) = &self.test {
-            let blocks = test.rows.values().chunks(TEST_BLOCK_ROWS * test.rows.width());
-            let found = blocks.flat_map(|block| labels(&model, block, test.rows.width()));
-            for (&label, found) in test.labels.iter().zip(found) {
-                if let Some(found) = found {
-                    counts[label as usize * classes + found] += 1;
-                }
-            }
-            self.confusion = Some(Confusion::from_counts(&counts, classes));
-        }
+    fn test_model(&mut self, request: &Request, secret: &mut SecretRng) -> Result<Words> {
+        let limit = self.schedule.steps()[self.schedule.last_step()].max_request_bytes;
+        let model = trial::read_model(self.schedule.job(), request.bulk.bytes(), limit)?;
+        let term;
+        (term, self.confusion) = trial::test(&model, self.test.as_ref(), secret);
         self.model = Some(model);
-        Ok(Words::U64(counts))
+        Ok(term)
     }
-}
-
-/// The label of each row, or `None` where the model refuses it. A refused row is evaluated all the
-/// same, or a model with narrow ranges would let the coordinator count rows by the time they take.
-fn labels(model: &Model, values: &[f32], width: usize) -> Vec<Option<usize>> {
-    let card = model.card();
-    let encode = |row: &[f32]| card.encode(&Rows::new(width, row.to_vec()), 0).ok();
-    let rows: Vec<_> = values.chunks(width).map(encode).collect();
-    let stand_in = vec![0; card.plan.input.values];
-    let codes: Vec<u32> =
-        rows.iter().flat_map(|row| row.as_ref().unwrap_or(&stand_in)).copied().collect();
-    let outputs = integer::evaluate(&card.plan, model.parameters(), &codes);
-    let found = outputs.chunks(card.plan.outputs()).map(|row| card.decode(row).ok()??[0].label());
-    found.zip(rows).map(|(label, row)| row.and(label)).collect()
 }

@@ -44,7 +44,7 @@ impl Model {
             (Readout::Label, Some((Stage::Linear(linear), secret))) => {
                 let (codes, shapes) = (self.card().encode(rows, rows_before)?, plan.shapes());
                 let appraise = |row: &[u32]| {
-                    let Trace { tensors, is_out_of_range } =
+                    let Trace { tensors, is_out_of_range, .. } =
                         integer::trace(plan, self.parameters(), &shapes, row);
                     let sums = integer::sums(linear, secret, &tensors).into_iter().map(f64::from);
                     // A lone sum is the second class's lead over the first.

@@ -232,6 +232,7 @@ pub fn join(
         let job = Federated::read(&job, None)?;
         let read = |data: Data| data.read(job.schedule.job());
         let (training, test) = (read(training)?, test.map(read).transpose()?);
+        tacita::federated::screen(job.schedule.job(), &training)?;
         let seat = Seat::open(&job, &seat(place), cancel, |schedule, saved| {
             site::built_in(schedule, training, test, saved)
         })?;

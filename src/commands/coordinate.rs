@@ -44,5 +44,8 @@ pub fn run(args: Args, mut guard: Guard) -> Result {
     hub.dismiss()?;
     output::print(format_args!("wrote {place} and {page}"))?;
     let tested = report.confusion.as_ref();
+    if tested.is_none() {
+        output::note("there is no joint test, which takes enough test rows at every site");
+    }
     super::train::print_outcome(job.schedule.job(), &report, tested, " over all sites")
 }

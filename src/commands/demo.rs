@@ -58,7 +58,8 @@ fn read(job: &Job, table: &str) -> Result<Examples> {
 }
 
 fn train(parties: &Parties, job: &Job) -> Result<Model> {
-    let (schedule, all) = (Schedule::federated(job)?, read(job, TRAINING)?);
+    let (schedule, all) =
+        (Schedule::federated(job)?.priced_by(crate::compile::query_bytes), read(job, TRAINING)?);
     let (width, share) = (all.rows.width(), all.labels.len().div_ceil(HOSPITALS.len()));
     print("1. Three hospitals train one network to tell benign tumours from malignant ones.")?;
     let mut sites = Vec::new();

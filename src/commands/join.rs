@@ -41,6 +41,7 @@ pub fn run(args: Args, mut guard: Guard) -> Result {
         return Ok(());
     }
     let training = Examples::read(job, &args.data)?;
+    crate::federated::screen(job, &training)?;
     let test = (!args.test.is_empty()).then(|| Examples::read(job, &args.test)).transpose()?;
     let seat = Seat::open(&federated, &args.seat, Arc::default(), |schedule, saved| {
         site::built_in(schedule, training, test, saved)

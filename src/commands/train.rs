@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use indicatif::{ProgressBar, ProgressStyle};
+use tacita_data::inert::quoted;
 use tacita_federation::wisard::Counts;
-use tacita_federation::{Confusion, Examples, Job, Report, Schedule, Site};
+use tacita_federation::{Confusion, Examples, Job, Recall, Report, Schedule, Site};
 
 use crate::error::{Error, Result};
 use crate::output::{self, Output};
@@ -30,7 +31,9 @@ pub struct Args {
 pub fn run(args: Args) -> Result {
     let job = Job::load(&args.job)?;
     let schedule = Schedule::alone(&job).map_err(|cause| Error::in_file(&args.job, cause))?;
+    let schedule = schedule.priced_by(crate::compile::query_bytes);
     let training = Examples::read(&job, &args.data)?;
+    crate::federated::screen(&job, &training)?;
     if let Some(counts) = &args.counts {
         return add_to_counts(&job, &training, counts, &args.output);
     }
@@ -49,7 +52,7 @@ pub fn run(args: Args) -> Result {
     print_outcome(&job, &report, sites[0].confusion(), "")
 }
 
-/// The rounds that were lost, the privacy spent, and the accuracy on the test rows.
+/// The rounds that were lost, the privacy spent, and the results on the test rows.
 pub(super) fn print_outcome(
     job: &Job,
     report: &Report,
@@ -64,13 +67,43 @@ pub(super) fn print_outcome(
     if let Some(epsilon) = report.epsilon_spent {
         output::print(format_args!("epsilon {epsilon:.2} at delta {:e}", job.privacy.delta))?;
     }
-    if let Some(confusion) = tested
-        && let Some(accuracy) = confusion.accuracy()
-    {
-        let (percent, rows) = (100.0 * accuracy, confusion.rows());
-        output::print(format_args!("accuracy {percent:.2}% on {rows} test rows{place}"))?;
+    if let Some(agreement) = report.agreement {
+        let percent = 100.0 * agreement;
+        output::print(format_args!(
+            "the integer model follows the float one on {percent:.2}% of the training rows tried"
+        ))?;
     }
-    Ok(())
+    tested.map_or(Ok(()), |confusion| print_test(&job.data.classes, confusion, place))
+}
+
+/// The class that is found least comes first: a rare one can be missed wholly at a high accuracy.
+fn print_test(classes: &[String], confusion: &Confusion, place: &str) -> Result {
+    let about = if confusion.noise > 0.0 { "about " } else { "" };
+    if let Some(Recall { class, found, rows }) = confusion.worst_recall() {
+        let class = quoted(&classes[class]);
+        output::print(format_args!(
+            "finds {about}{found} of {rows} test rows of class {class}, the least of any class"
+        ))?;
+    }
+    if let Some(accuracy) = confusion.accuracy() {
+        let mut line =
+            format!("accuracy {:.2}% on {} test rows{place}", 100.0 * accuracy, confusion.rows());
+        if confusion.noise > 0.0 {
+            line += &format!(", give or take {:.1} points of noise", 100.0 * confusion.margin());
+        }
+        if let Some(blind) = confusion.blind_accuracy() {
+            line +=
+                &format!("; always naming the commonest class gives {about}{:.1}%", 100.0 * blind);
+        }
+        output::print(line)?;
+    }
+    match confusion.unanswered() {
+        0 => Ok(()),
+        rows => output::print(format_args!(
+            "no answer for {about}{rows} of {} test rows{place}: they are out of the model's range",
+            rows + confusion.rows()
+        )),
+    }
 }
 
 fn add_to_counts(job: &Job, examples: &Examples, file: &Output, output: &Output) -> Result {

@@ -127,8 +127,7 @@ pub fn compile(
         accept_error: options.accept_error,
         ..Settings::new(calibration.schema.clone())
     };
-    let bytes = |plan: &Plan| cost(plan, Engine::default()).bytes();
-    let tuned = quantise::tune(network, &settings, &calibration.rows, &bytes);
+    let tuned = quantise::tune(network, &settings, &calibration.rows, &query_bytes);
     let Tuned { model, fits, more_bits_help } = tuned.map_err(|error| match error {
         quantise::Error::Inexact(_) => inexact(error),
         _ => Error::input(error),
@@ -194,4 +193,9 @@ fn classes_of(labels: &[String], head: &Head) -> Option<Vec<usize>> {
     let by_number = |label: &String| label.parse().ok().filter(|&class| class < head.classes.len());
     let named: Option<_> = labels.iter().map(by_name).collect();
     named.or_else(|| labels.iter().map(by_number).collect())
+}
+
+/// What widths are chosen to save.
+pub(crate) fn query_bytes(plan: &Plan) -> u64 {
+    cost(plan, Engine::default()).bytes()
 }

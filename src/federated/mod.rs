@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use tacita_federation::custom::Form;
 use tacita_federation::job::Kind;
-use tacita_federation::{Job, Schedule, Step};
+use tacita_federation::{Examples, Job, Schedule, Step};
 use tacita_protocol::aggregation::Agreement;
 
 pub use self::hub::{Hub, HubArgs};
@@ -32,6 +32,7 @@ impl Federated {
             return Err(Error::in_file(path, "a trainer and its arrays need kind = \"custom\""));
         }
         let schedule = Schedule::federated(&job).map_err(|cause| Error::in_file(path, cause))?;
+        let schedule = schedule.priced_by(crate::compile::query_bytes);
         let agreement =
             Agreement::new(&job, schedule.steps()).map_err(|cause| Error::in_file(path, cause))?;
         Ok(Self { schedule, agreement: Arc::new(agreement) })
@@ -42,6 +43,12 @@ fn show_mended(files: &[PathBuf]) {
     for file in files {
         output::note(format_args!("{file:?} was damaged, and has been restored from its copy"));
     }
+}
+
+/// Refuses training rows that cannot be what the job means, and shows any remarks on them.
+pub fn screen(job: &Job, training: &Examples) -> Result {
+    training.screen(job)?.iter().for_each(crate::output::note);
+    Ok(())
 }
 
 fn name(step: &Step) -> String {

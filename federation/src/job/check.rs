@@ -157,6 +157,13 @@ impl Job {
         for name in data.ranges.keys().chain(data.missing.keys()).chain(data.categories.keys()) {
             require!(features.contains(name), "[data] describes {name:?}, which is not a feature");
         }
+        for name in &data.may_differ {
+            let is_image = data.image.is_some() && name == crate::units::IMAGE;
+            require!(
+                is_image || features.contains(name),
+                "data.may_differ: {name:?} is no feature"
+            );
+        }
         for (name, range) in &data.ranges {
             ordered(&format!("the range of {name:?}"), *range)?;
         }

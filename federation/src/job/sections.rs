@@ -17,6 +17,8 @@ pub struct DataSection {
     pub image: Option<Vec<usize>>,
     pub pixel_range: Option<[f32; 2]>,
     pub ranges: BTreeMap<String, [f32; 2]>,
+    /// The features whose size may differ fivefold between sites.
+    pub may_differ: Vec<String>,
     pub missing: BTreeMap<String, Vec<f32>>,
     #[serde(deserialize_with = "names_by_column")]
     pub categories: BTreeMap<String, Vec<String>>,

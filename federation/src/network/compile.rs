@@ -1,76 +1,124 @@
 //! From the trained float network to the model that is served.
+//!
+//! The coordinator compiles a candidate on [stand-in rows](super::stand_ins), and the sites compare
+//! it with the float network on their own. If it fails, the next has more bits or more headroom.
 
-use tacita_data::{Rows, Schema};
-use tacita_models::card::Range;
+use serde::{Deserialize, Serialize};
+use tacita_data::Schema;
 use tacita_models::float::Network;
-use tacita_models::quantise::{self, Settings};
-use tacita_models::{Model, onnx};
+use tacita_models::quantise::{self, Cost, Settings};
+use tacita_models::training::Steady;
+use tacita_models::{Answer, Model};
 
 use super::features::{self, Feature};
-use super::local::Local;
-use crate::{Error, Job, Result, Words};
+use super::stand_ins;
+use crate::{Error, Job, Result, trial};
 
-/// A table's model accepts values this many spans beyond the job's ranges.
-const MARGIN: f64 = 0.5;
-/// Without ranges or a tally, it accepts this many deviations around the mean.
-const DEVIATIONS: f32 = 8.0;
+/// A revealed chance differs if it is this far from the float network's.
+const CHANCE_ERROR: f64 = 0.02;
+/// Chances that are within this part of each other are a tie.
+const TIE: f64 = 0.01;
+/// The share of rows that may differ or get no answer.
+const TOLERATED: f64 = 0.005;
+/// The widths to try after those that the search finds.
+const WIDER_BITS: [u32; 2] = [12, 16];
 
-pub(super) fn tally_words(network: &Network) -> Result<usize> {
-    quantise::tally_len(network).map_err(|error| Error::Job(format!("the network: {error}")))
+/// How a candidate is made.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct Attempt {
+    bits: Option<u32>,
+    headroom: f64,
 }
 
-pub(super) fn tally(network: &Network, local: &Local) -> Result<Words> {
-    let mut sum = Words::U64(vec![0; tally_words(network)?]);
-    for block in local.blocks() {
-        let rows = Rows::new(local.fill_ins.len(), block.values);
-        sum.add(&Words::U64(quantise::tally(network, &rows).map_err(failed)?));
+/// The rows on which a candidate fails the float network, as a count or a share.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(super) struct Faults {
+    pub differing: f64,
+    pub unanswered: f64,
+}
+
+impl Attempt {
+    /// Noise says less about the real rows than a sketch does, and is checked less closely.
+    pub fn first(job: &Job, has_sketch: bool) -> Self {
+        match has_sketch {
+            true => Self { bits: job.model.bits, headroom: 1.0 },
+            false => Self { bits: job.model.bits.or(Some(WIDER_BITS[0])), headroom: 2.0 },
+        }
     }
-    Ok(sum)
+
+    /// The one after this, or `None` if this will do. `leeway` is the share that may be by chance.
+    pub fn next(self, job: &Job, faults: Faults, leeway: f64) -> Option<Self> {
+        // Whoever fixes the width accepts its error.
+        let differing = if job.model.bits.is_some() { 0.0 } else { faults.differing };
+        if differing + faults.unanswered <= TOLERATED + leeway {
+            return None;
+        }
+        let wider = WIDER_BITS.into_iter().find(|&bits| Some(bits) > self.bits).or(self.bits);
+        Some(match faults.unanswered > differing {
+            true => Self { headroom: 4.0 * self.headroom, ..self },
+            false => Self { bits: wider, ..self },
+        })
+    }
+
+    /// `sketch` comes with the number of rows at all sites.
+    pub fn compile(
+        self,
+        job: &Job,
+        network: &Network,
+        features: &[Feature],
+        sketch: Option<(&[u32], f64)>,
+        cost: Cost,
+    ) -> Result<Model> {
+        let schema = job.schema();
+        let is_shared = features.len() < schema.width();
+        let features = features::per_value(features.iter().copied(), schema.width());
+        let is_image = matches!(&schema, Schema::Array(shape) if shape.len() > 1);
+        let mut ranges: Vec<_> = features.iter().map(|feature| feature.accepted).collect();
+        if is_shared || ranges.iter().all(|&range| range == ranges[0]) {
+            ranges = ranges.into_iter().reduce(features::hull).into_iter().collect();
+        }
+        let settings = Settings {
+            label: job.data.label.clone(),
+            classes: job.data.classes.clone(),
+            reveal: job.model.reveal,
+            threshold: job.model.threshold,
+            fill_ins: features.iter().filter(|_| !is_image).map(|it| Some(it.fill_in())).collect(),
+            bits: self.bits,
+            ranges,
+            headroom: self.headroom,
+            // The sites judge it, on real rows.
+            accept_error: true,
+            ..Settings::new(schema)
+        };
+        quantise::from_rows(network, &settings, &stand_ins::rows(job, &features, sketch), cost)
+            .map_err(|error| Error::Training(format!("the network cannot be quantised: {error}")))
+    }
 }
 
-/// Without a tally, the widths follow from the weights and the inputs' ranges alone.
-pub(super) fn model(
-    job: &Job,
-    network: &Network,
-    features: &[Feature],
-    tally: Option<&[u64]>,
-) -> Result<Model> {
-    let schema = job.schema();
-    let features = features::per_value(features.iter().copied(), schema.width());
-    let is_table = matches!(schema, Schema::Table(_));
-    let is_image = matches!(&schema, Schema::Array(shape) if shape.len() > 1);
-    let settings = Settings {
-        schema,
-        label: job.data.label.clone(),
-        classes: job.data.classes.clone(),
-        answers: Vec::new(),
-        has_several_labels: false,
-        reveal: job.model.reveal,
-        threshold: job.model.threshold,
-        fill_ins: features.iter().filter(|_| !is_image).map(|x| Some(x.fill_in())).collect(),
-        bits: job.model.bits,
-        accept_error: true,
-        ranges: Vec::new(),
-        headroom: 1.0,
-    };
-    let range = |(bounds, feature): (Option<[f32; 2]>, &Feature)| match bounds {
-        Some([low, high]) if is_table => Range::around(low.into(), high.into(), MARGIN),
-        Some([low, high]) => Range { low, high },
-        None => {
-            let reach = DEVIATIONS * feature.deviation;
-            Range::around((feature.mean - reach).into(), (feature.mean + reach).into(), MARGIN)
+impl Faults {
+    /// Counts them in rows without gaps.
+    pub fn count(job: &Job, network: &Steady, model: &Model, values: &[f32]) -> Self {
+        let mut faults = Self::default();
+        for (chances, answer) in network.chances(values).iter().zip(trial::answers(model, values)) {
+            faults.unanswered += f64::from(answer.is_none());
+            faults.differing +=
+                f64::from(answer.is_some_and(|answer| differs(job, chances, &answer)));
         }
-    };
-    let model = match tally {
-        Some(tally) => quantise::from_tally(network, &settings, tally),
-        None => {
-            let ranges: Vec<Range> = job.bounds().into_iter().zip(&features).map(range).collect();
-            quantise::from_bounds(network, &settings, &ranges)
-        }
-    };
-    Ok(model.map_err(failed)?.with_onnx(onnx::export(network)))
+        faults
+    }
 }
 
-fn failed(error: quantise::Error) -> Error {
-    Error::Training(format!("the network cannot be quantised: {error}"))
+fn differs(job: &Job, chances: &[f32], answer: &Answer) -> bool {
+    let Answer::Class { label, scores } = answer else { return true };
+    // A starting network may reveal raw scores, which only its labels can be compared by.
+    if job.start().is_none() && !scores.is_empty() {
+        let errors = scores.iter().zip(chances).map(|(own, &float)| (own - f64::from(float)).abs());
+        return errors.fold(0.0, f64::max) > CHANCE_ERROR;
+    }
+    // No width decides a tie.
+    let chosen = f64::from(chances[*label]) * (1.0 + TIE);
+    match job.model.threshold {
+        Some(threshold) => chosen < [1.0 - threshold, threshold][*label],
+        None => chosen < chances.iter().copied().fold(0.0, f32::max).into(),
+    }
 }

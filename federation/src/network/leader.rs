@@ -1,184 +1,197 @@
 //! The coordinator's half of network training.
 
 use serde::{Deserialize, Serialize};
-use tacita_models::Model;
-use tacita_models::training::CLIP_UNITS;
+use tacita_models::float::Network;
+use tacita_models::{Model, onnx};
 
-use super::local::LOSS_CAP;
-use super::optimiser::Adam;
+use super::compile::{Attempt, Faults};
+use super::moments::{self, Moments};
 use super::recipe::{self, Recipe};
-use super::{
-    Briefing, LOSS_UNITS, Measures, PRIVATE_LOSS_CAP, Task, chance_loss, compile, features, tasks,
-};
+use super::rounds::{Measures, Progress, Turn};
+use super::tasks::{self, Task};
+use super::{Briefing, features, risks};
 use crate::algorithm::Leader;
-use crate::fixed::Scale;
-use crate::job::Method;
+use crate::coordinator::damaged;
 use crate::sum::to_bytes;
-use crate::{Bulk, Error, Report, Request, Result, Schedule, Words, restore};
+use crate::survey::{FEW, Focus, Look};
+use crate::{Bulk, Error, Report, Request, Result, Schedule, Words, restore, units, wide};
 
-/// A held-out loss has exploded at this many times the lowest so far, and that of a blind guess.
-const EXPLOSION: f64 = 2.0;
-
-const IMPLAUSIBLE: &str = "its sum was implausible";
+/// A candidate's faults may exceed the tolerated ones by this many rows, and deviations of noise.
+const LUCKY_ROWS: f64 = 2.0;
+const LUCKY_DEVIATIONS: f64 = 3.5;
 
 pub(super) struct NetworkLeader {
     schedule: Schedule,
     recipe: Recipe,
     tasks: Vec<Task>,
+    /// With the job's first parameters.
+    network: Network,
     state: State,
-    /// The parameters, as they are sent.
-    bulk: Bulk,
+    /// The parameters as they are sent, until they change.
+    bulk: Option<Bulk>,
 }
 
 #[derive(Serialize, Deserialize)]
 struct State {
-    parameters: Vec<f32>,
-    adam: Adam,
-    briefing: Briefing,
-    /// The round that `briefing.scale` was agreed for.
-    scaled_round: u32,
-    /// The latest round, while it awaits its held-out loss, and the parameters before it.
-    unchecked: Option<(u32, Vec<f32>)>,
-    kept_rounds: u32,
-    lowest_loss: Option<f64>,
-    tally: Option<Vec<u64>>,
+    class_rows: Vec<f64>,
+    are_bytes: bool,
+    focus: Focus,
+    moments: Vec<Moments>,
+    progress: Progress,
+    sketch: Option<Vec<u32>>,
+    /// What follows a candidate that failed, and the shares of rows on which it did.
+    retry: Option<(Attempt, Faults)>,
+    /// The file of the candidate in hand, kept because compiling it again gives another version.
+    candidate: Option<Vec<u8>>,
+    has_passed: bool,
 }
 
 impl NetworkLeader {
     pub fn new(schedule: &Schedule, saved: Option<&[u8]>) -> Result<Self> {
-        let job = schedule.job();
-        let network = recipe::network(job)?;
+        let (job, network) = (schedule.job(), recipe::network(schedule.job())?);
         let state = match saved {
             Some(saved) => restore(saved)?,
             None => State {
-                parameters: network.parameters(),
-                adam: Adam::default(),
-                briefing: Briefing { features: Vec::new(), rows: 0.0, damping: 1.0, scale: None },
-                scaled_round: 0,
-                unchecked: None,
-                kept_rounds: 0,
-                lowest_loss: None,
-                tally: None,
+                class_rows: Vec::new(),
+                are_bytes: false,
+                focus: Focus::default(),
+                moments: Vec::new(),
+                progress: Progress::new(network.parameters()),
+                sketch: None,
+                retry: None,
+                candidate: None,
+                has_passed: false,
             },
         };
-        let (recipe, bulk) = (Recipe::of(job, &network), as_bulk(&state.parameters));
-        Ok(Self { schedule: schedule.clone(), tasks: tasks(job, &recipe), recipe, state, bulk })
+        let (recipe, tasks) = (Recipe::of(job, &network), tasks::list(job, &network));
+        Ok(Self { schedule: schedule.clone(), recipe, tasks, network, state, bulk: None })
     }
 
-    /// Keeps or rolls back the round that awaits its held-out loss. True if it is kept.
-    fn check(&mut self, measures: &Measures, report: &mut Report) -> bool {
-        let state = &mut self.state;
-        let loss = measures.held_out_loss / measures.held_out_rows;
-        if !(0.0..=f64::from(LOSS_CAP)).contains(&loss) {
-            return true;
-        }
-        let lowest = state.lowest_loss.insert(state.lowest_loss.map_or(loss, |x| x.min(loss)));
-        let Some((round, before)) = state.unchecked.take() else { return true };
-        report.round(round).held_out_loss = Some(loss);
-        // With few rows, two confident mistakes are not yet an explosion.
-        let leeway = 2.0 * f64::from(LOSS_CAP) / measures.held_out_rows;
-        if loss <= EXPLOSION * lowest.max(chance_loss(self.schedule.job())) + leeway {
-            return true;
-        }
-        report.round(round).rolled_back = Some(format!("the held-out loss rose to {loss:.2}"));
-        self.bulk = as_bulk(&before);
-        (state.parameters, state.adam) = (before, Adam::default());
-        state.kept_rounds -= 1;
-        state.briefing.damping /= 2.0;
-        false
-    }
-
-    /// Agrees on the scale of the round's update, or says why there will be none.
-    fn open(&mut self, round: u32, sum: &Words, report: &mut Report) -> Result<(), &'static str> {
-        let measures = Measures::decode(sum.as_u64());
-        let loss = measures.loss / measures.rows;
-        if !(1.0..=self.state.briefing.rows).contains(&measures.rows)
-            || !(0.0..=f64::from(LOSS_CAP) + 1.0).contains(&loss)
-        {
-            return Err(IMPLAUSIBLE);
-        }
-        report.round(round).loss = Some(loss);
-        if !self.check(&measures, report) {
-            return Err("it built on a round that was rolled back");
-        }
-        self.state.briefing.scale = Scale::agree(measures.bound);
-        if self.state.briefing.scale.is_none() {
-            self.state.briefing.damping /= 2.0;
-            return Err("local training diverged");
-        }
-        self.state.scaled_round = round;
-        Ok(())
-    }
-
-    fn update(&mut self, round: u32, sum: &Words) -> Result<(), &'static str> {
-        let scale = self.state.briefing.scale.take();
-        let update = scale.and_then(|scale| scale.decode(sum.as_u32())).ok_or(IMPLAUSIBLE)?;
-        let (state, rate) = (&mut self.state, self.recipe.server_learning_rate);
-        // If the round before went unchecked, a rollback undoes both.
-        let before = state.unchecked.take().map_or_else(|| state.parameters.clone(), |(_, x)| x);
-        state.unchecked = Some((round, before));
-        if self.recipe.method == Method::FedAdam {
-            let rate = rate * self.recipe.annealing(round) * state.briefing.damping;
-            state.adam.step(&mut state.parameters, &update, rate);
-        } else {
-            let rate = rate * state.briefing.damping;
-            state.parameters.iter_mut().zip(update).for_each(|(x, update)| *x += rate * update);
-        }
-        self.keep_round();
-        Ok(())
-    }
-
-    fn private_step(
-        &mut self,
-        round: u32,
-        sum: &Words,
-        noise: f64,
-        report: &mut Report,
-    ) -> Result<(), &'static str> {
+    fn absorb_census(&mut self, sum: &[u64], noise: f64, report: &mut Report) -> Result<()> {
         let (job, state) = (self.schedule.job(), &mut self.state);
-        let mut gradient: Vec<f64> = sum.as_u64().iter().map(|x| x.cast_signed() as f64).collect();
-        let loss = gradient.pop().expect("the loss follows the gradient");
-        let expected_rows = f64::from(job.privacy.expected_rows.expect("a checked job"));
-        let length = gradient.iter().map(|x| x * x).sum::<f64>().sqrt();
-        let longest = 4.0 * expected_rows.max(state.briefing.rows) * CLIP_UNITS
-            + noise * ((gradient.len() as f64).sqrt() + 10.0);
-        if length > longest {
-            return Err(IMPLAUSIBLE);
+        let (class_rows, rows) = if job.epsilon().is_some() {
+            let class_rows: Vec<f64> = sum.iter().map(|word| word.cast_signed() as f64).collect();
+            let rows = class_rows.iter().sum::<f64>().max(1.0);
+            (class_rows, rows)
+        } else {
+            let mut blurred = wide::decode(sum);
+            let [rows, not_bytes] = blurred.split_off(job.data.classes.len())[..] else {
+                unreachable!("the step's length")
+            };
+            let factor = rows / blurred.iter().sum::<f64>();
+            if !(1.0..1e12).contains(&rows) || !factor.is_finite() {
+                return Err(Error::ImplausibleSum("the rows"));
+            }
+            (report.rows, state.are_bytes) =
+                (Some(rows as u64), not_bytes < 1.5 * FEW as f64 && not_bytes < rows / 2.0);
+            (blurred.into_iter().map(|count| count * factor).collect(), rows)
+        };
+        state.class_rows = class_rows.into_iter().map(|count| count.max(noise).max(1.0)).collect();
+        state.progress.briefing.rows = rows;
+        if let (None, Some(biases)) = (job.start(), self.network.score_biases()) {
+            risks::start_from_rates(&mut state.progress.parameters[biases], &state.class_rows);
         }
-        let cap = PRIVATE_LOSS_CAP * chance_loss(job);
-        report.round(round).loss =
-            Some((loss / LOSS_UNITS / state.briefing.rows).clamp(0.0, 1.0) * cap);
-
-        let factor = f64::from(self.recipe.clip) / CLIP_UNITS / expected_rows;
-        let decay = self.recipe.weight_decay(expected_rows);
-        let downhill = |(slope, x): (&f64, &f32)| -(slope * factor) as f32 - decay * x;
-        let update: Vec<f32> = gradient.iter().zip(&state.parameters).map(downhill).collect();
-        let rate = self.recipe.learning_rate * self.recipe.annealing(round);
-        state.adam.step(&mut state.parameters, &update, rate);
-        self.keep_round();
         Ok(())
     }
 
-    fn keep_round(&mut self) {
-        self.state.kept_rounds += 1;
-        self.bulk = as_bulk(&self.state.parameters);
+    fn absorb_survey(&mut self, step: usize, sum: &[u64]) -> Result<()> {
+        let (job, state) = (self.schedule.job(), &mut self.state);
+        let (survey, may_look_closer) =
+            (super::survey(job), matches!(self.tasks[step + 1], Task::Survey(_)));
+        if self.tasks[step] == Task::Survey(Look::Magnitudes) {
+            state.focus = survey.focus(&survey.spans(sum));
+        } else if let Some(histograms) = survey.read(&mut state.focus, sum, 0.0, may_look_closer) {
+            state.progress.briefing.features =
+                features::surveyed(job, &histograms, &state.focus.extents, state.are_bytes)?;
+        }
+        Ok(())
     }
-}
 
-fn as_bulk(parameters: &[f32]) -> Bulk {
-    Bulk::new(parameters.iter().map(|x| x.to_le_bytes()).collect::<Vec<_>>().into_flattened())
+    fn absorb_comparison(&mut self, sum: &[u64], noise: f64, report: &mut Report) {
+        let (attempt, rows) = (self.attempt(), self.state.progress.briefing.rows);
+        let [weight, differing, unanswered] = match *sum {
+            [differing, unanswered] => {
+                [rows, differing.cast_signed() as f64, unanswered.cast_signed() as f64]
+            }
+            _ => wide::decode(sum).try_into().expect("the step's length"),
+        };
+        let faults = Faults { differing: differing / weight, unanswered: unanswered / weight };
+        let leeway = (LUCKY_ROWS + LUCKY_DEVIATIONS * 2f64.sqrt() * noise) / rows;
+        match attempt.next(self.schedule.job(), faults, leeway) {
+            Some(next) => (self.state.retry, self.state.candidate) = (Some((next, faults)), None),
+            None => {
+                self.state.has_passed = true;
+                // Under noise, it shows only that nothing is far wrong.
+                report.agreement =
+                    (noise == 0.0).then_some(1.0 - faults.differing - faults.unanswered);
+            }
+        }
+    }
+
+    fn attempt(&self) -> Attempt {
+        let first = Attempt::first(self.schedule.job(), self.state.sketch.is_some());
+        self.state.retry.map_or(first, |(next, _)| next)
+    }
+
+    fn trained(&self) -> Result<Network> {
+        let (mut network, progress) = (self.network.clone(), &self.state.progress);
+        if progress.kept_rounds == 0 {
+            return Err(Error::Training(
+                "every round was rolled back; try lower learning rates".into(),
+            ));
+        }
+        network.set_parameters(&progress.parameters);
+        features::set_scaling(self.schedule.job(), &progress.briefing.features, &mut network);
+        Ok(network)
+    }
+
+    fn candidate(&mut self) -> Result<&[u8]> {
+        if self.state.candidate.is_none() {
+            let Briefing { features, rows, .. } = &self.state.progress.briefing;
+            let sketch = self.state.sketch.as_deref().map(|sketch| (sketch, *rows));
+            let (job, cost) = (self.schedule.job(), self.schedule.cost());
+            let model = self.attempt().compile(job, &self.trained()?, features, sketch, &cost)?;
+            self.state.candidate = Some(model.to_bytes().to_vec());
+        }
+        Ok(self.state.candidate.as_deref().expect("it has been made"))
+    }
+
+    fn bulk(&mut self) -> Bulk {
+        let words = self.state.progress.parameters.iter().map(|x| x.to_le_bytes());
+        self.bulk
+            .get_or_insert_with(|| Bulk::new(words.collect::<Vec<_>>().into_flattened()))
+            .clone()
+    }
 }
 
 impl Leader for NetworkLeader {
-    fn ask(&self, step: usize) -> Option<Request> {
-        let briefing = &self.state.briefing;
-        let scale = match self.tasks[step] {
-            Task::Features => return Some(Request::new(step, Bulk::default(), &())),
-            Task::Update(round) if round != self.state.scaled_round => return None,
-            Task::Update(_) => briefing.scale,
-            _ => None,
+    fn ask(&mut self, step: usize) -> Result<Option<Request>> {
+        let State { progress, focus, moments, has_passed, .. } = &self.state;
+        let mut briefing = progress.briefing.clone();
+        let scale = briefing.scale.take();
+        let plain = Request::new(step, Bulk::default(), &());
+        let bulk = match self.tasks[step] {
+            Task::Units | Task::Census | Task::Moments | Task::Survey(Look::Magnitudes) => {
+                return Ok(Some(plain));
+            }
+            Task::Survey(_) => {
+                return Ok(briefing.features.is_empty().then(|| focus.request(step)));
+            }
+            Task::Distances => {
+                return Ok(Some(Request::new(step, plain.bulk, &moments::means(moments))));
+            }
+            Task::Update(round) if round != progress.scaled_round => return Ok(None),
+            Task::Update(_) => {
+                briefing.scale = scale;
+                self.bulk()
+            }
+            Task::Compare if *has_passed => return Ok(None),
+            Task::Compare => Bulk::new([self.bulk().bytes(), self.candidate()?].concat()),
+            Task::Train(_) | Task::Check | Task::Gradient(_) | Task::Risks | Task::Sketch => {
+                self.bulk()
+            }
         };
-        Some(Request::new(step, self.bulk.clone(), &Briefing { scale, ..briefing.clone() }))
+        Ok(Some(Request::new(step, bulk, &briefing)))
     }
 
     fn absorb(
@@ -189,41 +202,65 @@ impl Leader for NetworkLeader {
         report: &mut Report,
     ) -> Result<()> {
         let noise = self.schedule.noise(step).map_or(0.0, |noise| noise.deviation_over(sites));
-        let (round, outcome) = match self.tasks[step] {
-            Task::Train(round) => (round, self.open(round, sum, report)),
-            Task::Update(round) => (round, self.update(round, sum)),
-            Task::Gradient(round) => (round, self.private_step(round, sum, noise, report)),
-            Task::Features => {
-                let (job, briefing) = (self.schedule.job(), &mut self.state.briefing);
-                (briefing.rows, briefing.features) = features::absorb(job, sum.as_u64(), noise)?;
-                report.rows = job.epsilon().is_none().then_some(briefing.rows as u64);
-                return Ok(());
-            }
-            Task::Check => {
-                self.check(&Measures::decode(sum.as_u64()), report);
-                return Ok(());
-            }
-            Task::Calibrate => {
-                self.state.tally = Some(sum.as_u64().to_vec());
-                return Ok(());
-            }
+        let Self { schedule, recipe, state, .. } = self;
+        let (job, task) = (schedule.job(), self.tasks[step]);
+        let mut turn = Turn { schedule, recipe, progress: &mut state.progress, report };
+        let outcome = match task {
+            Task::Train(round) => Some((round, turn.open(round, sum))),
+            Task::Update(round) => Some((round, turn.update(round, sum, sites))),
+            Task::Gradient(round) => Some((round, turn.private_step(round, sum, noise))),
+            _ => None,
         };
-        let entry = report.round(round);
-        (entry.sites, entry.rolled_back) = (sites, outcome.err().map(String::from));
+        match task {
+            Task::Train(_) | Task::Update(_) | Task::Gradient(_) => {}
+            Task::Check => drop(turn.check(&Measures::decode(sum))),
+            Task::Units => units::check(job, sum.as_u64(), noise)?,
+            Task::Census => self.absorb_census(sum.as_u64(), noise, report)?,
+            Task::Survey(_) => self.absorb_survey(step, sum.as_u64())?,
+            Task::Moments => {
+                state.moments =
+                    moments::absorb_first(state.progress.briefing.rows, sum.as_u64(), noise);
+            }
+            Task::Distances => {
+                state.progress.briefing.features =
+                    moments::absorb_second(job, &state.moments, sum.as_u64(), noise);
+            }
+            Task::Risks => {
+                let biases = self.network.score_biases().expect("the task is listed");
+                risks::correct(
+                    &mut state.progress.parameters[biases],
+                    &state.class_rows,
+                    sum.as_u64(),
+                );
+            }
+            Task::Sketch => state.sketch = Some(sum.as_u32().to_vec()),
+            Task::Compare => self.absorb_comparison(sum.as_u64(), noise, report),
+        }
+        // Only a round that was opened as planned is sure to have left the parameters alone.
+        if !matches!((task, outcome), (Task::Train(_), Some((_, Ok(()))))) {
+            self.bulk = None;
+        }
+        if let Some((round, outcome)) = outcome {
+            let entry = report.round(round);
+            (entry.sites, entry.rolled_back) = (sites, outcome.err().map(String::from));
+        }
         Ok(())
     }
 
     fn model(&self) -> Result<Model> {
-        let (job, state) = (self.schedule.job(), &self.state);
-        if state.kept_rounds == 0 {
-            return Err(Error::Training(
-                "every round was rolled back; try lower learning rates".into(),
-            ));
+        match (&self.state.candidate, self.state.retry) {
+            (Some(file), _) if self.state.has_passed => {
+                let model = Model::from_bytes(file).map_err(|_| damaged())?;
+                Ok(model.with_onnx(onnx::export(&self.trained()?)))
+            }
+            (None, Some((_, Faults { differing, unanswered }))) => Err(Error::Training(format!(
+                "no integer model follows the trained network: the last differed on {:.1}% of the \
+                 rows, and had no answer for {:.1}%",
+                100.0 * differing.max(0.0),
+                100.0 * unanswered.max(0.0)
+            ))),
+            _ => Err(Error::Training("every check of the integer model was interrupted".into())),
         }
-        let mut network = recipe::network(job)?;
-        network.set_parameters(&state.parameters);
-        features::set_scaling(job, &state.briefing.features, &mut network);
-        compile::model(job, &network, &state.briefing.features, state.tally.as_deref())
     }
 
     fn save(&self) -> Vec<u8> {

@@ -1,47 +1,59 @@
 //! What a site computes on its own rows.
 
-use rand::SeedableRng;
+use std::ops::Range;
+
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::SliceRandom;
+use rand::{RngExt, SeedableRng};
+use tacita_models::card;
 use tacita_models::float::Network;
 use tacita_models::training::Labelled;
 
-use crate::Examples;
+use super::features::{self, Feature};
+use crate::algorithm::SecretRng;
+use crate::sum::digest;
+use crate::{Digest, Examples, Words};
 
 /// Each round holds out the next of this many parts of the rows, so that every row is trained on.
 const FOLDS: usize = 10;
 const MAX_HELD_OUT_ROWS: usize = 256;
+/// The secret is the hash of this many values, and of all labels.
+const HASHED_VALUES: usize = 1 << 16;
 /// A step's mean gradient is shortened to this, so that one odd batch cannot wreck a round.
 const MAX_GRADIENT_LENGTH: f32 = 5.0;
 /// No row's loss counts for more, so that one outlier is not taken for an explosion.
 pub(super) const LOSS_CAP: f32 = 12.0;
 
 /// Stochastic gradient descent, drawn towards its start by `proximal` (Li et al. 2020, FedProx).
-pub(super) struct Descent {
+pub(super) struct Descent<'a> {
     pub steps: u32,
     pub batch: usize,
     pub rate: f32,
     pub proximal: f32,
     pub weight_decay: f32,
+    /// The parameters that decay.
+    pub weights: &'a [Range<usize>],
 }
 
 pub(super) struct Local {
     pub examples: Examples,
-    /// For each value of a row.
-    pub fill_ins: Vec<f32>,
+    /// For each value of a row: what is no gap, and the fill-in for the rest.
+    fill_ins: Vec<(card::Range, f32)>,
     seed: u64,
+    /// Unknown to the other parties, and the same after a restart.
+    secret: Digest,
     /// All rows, shuffled once.
     order: Vec<usize>,
 }
 
 /// Some rows, with their gaps filled.
-pub(super) struct Picked {
-    pub values: Vec<f32>,
+struct Picked {
+    values: Vec<f32>,
     labels: Vec<u32>,
 }
 
 impl Picked {
-    pub fn labelled(&self) -> Labelled<'_> {
+    fn labelled(&self) -> Labelled<'_> {
         Labelled { values: &self.values, labels: &self.labels }
     }
 }
@@ -51,29 +63,62 @@ fn capped_sum(losses: &[f32]) -> f64 {
     losses.iter().map(|loss| f64::from(loss.min(LOSS_CAP))).sum()
 }
 
+/// How many of a site's rows a round is tried on. With too few to hold any out, one will do.
+pub(super) fn held_out_rows(rows: usize) -> usize {
+    (rows / FOLDS).clamp(1, MAX_HELD_OUT_ROWS)
+}
+
 impl Local {
     pub fn new(examples: Examples, seed: u64) -> Self {
         let mut order: Vec<usize> = (0..examples.labels.len()).collect();
         order.shuffle(&mut Xoshiro256PlusPlus::seed_from_u64(seed));
-        Self { examples, fill_ins: Vec::new(), seed, order }
+        let values = &examples.rows.values()[..examples.rows.values().len().min(HASHED_VALUES)];
+        let secret =
+            digest(&[bytemuck::cast_slice(values), bytemuck::cast_slice(&examples.labels)]);
+        Self { examples, fill_ins: Vec::new(), seed, secret, order }
     }
 
-    /// All rows, a few megabytes at a time.
-    pub fn blocks(&self) -> impl Iterator<Item = Picked> {
-        let rows = ((1 << 21) / self.fill_ins.len()).max(1);
-        self.order.chunks(rows).map(|rows| self.pick(rows))
+    /// Gives the same numbers each time.
+    pub fn secret(&self) -> SecretRng {
+        SecretRng::from_seed(digest(&[b"mixtures", &self.secret]))
     }
 
-    /// How many of the rows that `round` held out were tried, and their total loss.
-    pub fn held_out_loss(&self, network: &Network, round: u32) -> (f64, f64) {
-        let fold = &self.order[self.fold(round)];
-        let rows = self.pick(&fold[..fold.len().min(MAX_HELD_OUT_ROWS)]);
-        (rows.labels.len() as f64, capped_sum(&network.losses(rows.labelled())))
+    /// This site's say in a mean: its rows, times a secret factor within √2 of 1. A sum of exact
+    /// counts shows one site's whenever the others' can be guessed. The factor never changes, so it
+    /// does not average out.
+    pub fn weight(&self) -> f64 {
+        let exponent: f64 = SecretRng::from_seed(self.secret).random_range(-0.5..0.5);
+        self.order.len() as f64 * exponent.exp2()
     }
 
-    /// Trains `network`, and gives the change in its parameters and the mean loss on the way.
+    pub fn fill_gaps_by(&mut self, features: &[Feature]) {
+        let fill_ins = features.iter().map(|feature| (feature.accepted, feature.fill_in()));
+        self.fill_ins = features::per_value(fill_ins, self.examples.rows.width());
+    }
+
+    /// The sum of a term over all rows, which it gets a few megabytes at a time.
+    pub fn sum_blocks(&self, term: impl Fn(Labelled) -> Words) -> Words {
+        let blocks = self.order.chunks(((1 << 21) / self.fill_ins.len()).max(1));
+        let mut terms = blocks.map(|rows| term(self.pick(rows).labelled()));
+        let mut sum = terms.next().expect("a site has rows");
+        terms.for_each(|term| sum.add(&term));
+        sum
+    }
+
+    /// The values of up to `most` rows.
+    pub fn sample(&self, most: usize) -> Vec<f32> {
+        self.pick(&self.order[..most.min(self.order.len())]).values
+    }
+
+    /// The mean loss on rows that `round` held out.
+    pub fn held_out_loss(&self, network: &Network, round: u32) -> f64 {
+        let rows = &self.order[self.fold(round).start..][..held_out_rows(self.order.len())];
+        capped_sum(&network.losses(self.pick(rows).labelled())) / rows.len() as f64
+    }
+
+    /// Trains `network`, and gives the change in its parameters times the rows, and the mean loss on the way.
     pub fn train(&self, network: &mut Network, round: u32, descent: &Descent) -> (Vec<f32>, f64) {
-        let Descent { steps, batch, rate, proximal, weight_decay } = *descent;
+        let Descent { steps, batch, rate, proximal, weight_decay, weights } = *descent;
         let start = network.parameters();
         let mut rows = self.order.clone();
         rows.drain(self.fold(round));
@@ -90,6 +135,8 @@ impl Local {
             let length = nalgebra::DVectorView::from(&gradient.sum[..]).norm();
             let factor = (batch as f32).max(length / MAX_GRADIENT_LENGTH).recip();
             network.update_parameters(|list, place| {
+                let is_weights = weights.iter().any(|weights| weights.start == place);
+                let weight_decay = if is_weights { weight_decay } else { 0.0 };
                 for ((x, slope), start) in
                     list.iter_mut().zip(&gradient.sum[place..]).zip(&start[place..])
                 {
@@ -97,12 +144,12 @@ impl Local {
                 }
             });
         }
-        let mut update = network.parameters();
-        update.iter_mut().zip(start).for_each(|(x, start)| *x -= start);
+        let (mut update, all_rows) = (network.parameters(), self.order.len() as f32);
+        update.iter_mut().zip(start).for_each(|(x, start)| *x = (*x - start) * all_rows);
         (update, loss / f64::from(steps))
     }
 
-    fn fold(&self, round: u32) -> std::ops::Range<usize> {
+    fn fold(&self, round: u32) -> Range<usize> {
         let size = self.order.len() / FOLDS;
         let start = round as usize % FOLDS * size;
         start..start + size
@@ -113,8 +160,11 @@ impl Local {
         let mut values = Vec::with_capacity(rows.len() * width);
         for row in rows {
             let row = self.examples.rows.values()[row * width..].iter().zip(&self.fill_ins);
-            values
-                .extend(row.map(|(&value, &fill_in)| if value.is_nan() { fill_in } else { value }));
+            values.extend(row.map(|(&value, &(accepted, fill_in))| {
+                // No branch, since the coordinator chooses the range.
+                let kept = u32::from(accepted.contains(value)).wrapping_neg();
+                f32::from_bits(value.to_bits() & kept | fill_in.to_bits() & !kept)
+            }));
         }
         Picked { values, labels: rows.iter().map(|&row| self.examples.labels[row]).collect() }
     }

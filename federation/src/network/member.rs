@@ -1,14 +1,22 @@
 //! A site's half of network training.
 
 use tacita_models::float::Network;
+use tacita_models::training::Steady;
 
+use super::compile::Faults;
 use super::local::{Descent, Local};
 use super::recipe::{self, Recipe};
-use super::{
-    Briefing, LOSS_UNITS, Measures, PRIVATE_LOSS_CAP, Task, chance_loss, compile, features, tasks,
-};
+use super::rounds::{LOSS_UNITS, Measures, PRIVATE_LOSS_CAP};
+use super::tasks::{self, Task};
+use super::{Briefing, chance_loss, features, moments, risks, stand_ins};
 use crate::algorithm::{Member, SecretRng};
-use crate::{Digest, Error, Examples, Request, Result, Schedule, Words, fixed};
+use crate::units::Margins;
+use crate::{Digest, Error, Examples, Request, Result, Schedule, Words, fixed, trial, wide};
+
+/// Without an epsilon, a sketch and a comparison take about this many rows over all sites.
+const SAMPLED_ROWS: usize = 4096;
+/// A sample has at most this many values, unless it is one row.
+const SAMPLED_VALUES: usize = 1 << 25;
 
 pub(super) struct NetworkMember {
     schedule: Schedule,
@@ -16,6 +24,7 @@ pub(super) struct NetworkMember {
     tasks: Vec<Task>,
     network: Network,
     local: Local,
+    margins: Margins,
     /// The update between a round's two sums, with all that it was computed from.
     pending: Option<((u32, Digest, Briefing), Vec<f32>)>,
 }
@@ -23,21 +32,29 @@ pub(super) struct NetworkMember {
 impl NetworkMember {
     pub fn new(schedule: &Schedule, examples: Examples) -> Result<Self> {
         let job = schedule.job();
+        let margins = Margins::of(job, &examples.rows);
         let examples = Examples { rows: features::confine(job, examples.rows)?, ..examples };
         let (network, local) = (recipe::network(job)?, Local::new(examples, job.training.seed));
-        let recipe = Recipe::of(job, &network);
-        let tasks = tasks(job, &recipe);
-        Ok(Self { schedule: schedule.clone(), recipe, tasks, network, local, pending: None })
+        let (recipe, tasks) = (Recipe::of(job, &network), tasks::list(job, &network));
+        Ok(Self {
+            schedule: schedule.clone(),
+            recipe,
+            tasks,
+            network,
+            local,
+            margins,
+            pending: None,
+        })
     }
 
-    /// Takes on the request's parameters, scaling and fill-ins.
-    fn load(&mut self, request: &Request) -> Result<Briefing> {
+    /// Takes on the request's parameters and features, and gives what follows the parameters.
+    fn load<'a>(&mut self, request: &'a Request) -> Result<(Briefing, &'a [u8])> {
         let (job, briefing) = (self.schedule.job(), request.parse_detail::<Briefing>()?);
-        let bytes = request.bulk.bytes();
-        if bytes.len() != 4 * self.network.parameter_count()
-            || briefing.features.len() != features::groups(job)
+        let parts = request.bulk.bytes().split_at_checked(4 * self.network.parameter_count());
+        let (bytes, rest) = parts.ok_or(Error::MalformedRequest)?;
+        if briefing.features.len() != features::groups(job)
             // Otherwise only the sites with a gap in that column would fail, and so show it.
-            || !briefing.features.iter().all(|feature| feature.fill_in().is_finite())
+            || !briefing.features.iter().all(|it| it.mean.is_finite() && it.accepted.is_valid())
             || !(0.0..=1.0).contains(&briefing.damping)
         {
             return Err(Error::MalformedRequest);
@@ -47,20 +64,35 @@ impl NetworkMember {
             list.iter_mut().zip(words).for_each(|(x, &word)| *x = f32::from_le_bytes(word));
         });
         features::set_scaling(job, &briefing.features, &mut self.network);
-        let fill_ins = briefing.features.iter().map(|feature| feature.fill_in());
-        self.local.fill_ins = features::per_value(fill_ins, self.local.examples.rows.width());
-        Ok(briefing)
+        self.local.fill_gaps_by(&briefing.features);
+        Ok((briefing, rest))
     }
 
-    fn rows(&self) -> u32 {
-        self.local.examples.labels.len() as u32
+    fn census(&self, secret: &mut SecretRng) -> Words {
+        let (job, Examples { rows, .. }) = (self.schedule.job(), &self.local.examples);
+        let class_rows = self.local.examples.class_rows(job);
+        if job.epsilon().is_some() {
+            return Words::U64(class_rows);
+        }
+        let is_bytes =
+            |row: &&[f32]| row.iter().fold(true, |all, &x| all & (f32::from(x as u8) == x));
+        let not_bytes = rows.len() - rows.iter().filter(is_bytes).count();
+        // A class may be this site's alone.
+        let blur = self.local.weight() / rows.len() as f64;
+        let blurred = class_rows.into_iter().map(|count| blur * count as f64);
+        Words::U64(wide::encode(
+            blurred.chain([rows.len() as f64, blur * not_bytes as f64]),
+            secret,
+        ))
     }
 
     fn measure(&self, round: u32) -> Measures {
-        let (held_out_rows, held_out_loss) = self.local.held_out_loss(&self.network, round);
-        Measures { rows: self.rows().into(), held_out_rows, held_out_loss, ..Measures::default() }
+        let weight = self.local.weight();
+        let held_out_loss = weight * self.local.held_out_loss(&self.network, round);
+        Measures { weight, held_out_loss, ..Measures::default() }
     }
 
+    /// The change in the parameters, times this site's rows, and the mean loss on the way.
     fn train(&mut self, round: u32, briefing: &Briefing) -> (Vec<f32>, f64) {
         let recipe = &self.recipe;
         let descent = Descent {
@@ -69,6 +101,7 @@ impl NetworkMember {
             rate: recipe.learning_rate * recipe.local_annealing(round) * briefing.damping,
             proximal: recipe.proximal,
             weight_decay: recipe.weight_decay(briefing.rows),
+            weights: &recipe.weights,
         };
         self.local.train(&mut self.network, round, &descent)
     }
@@ -76,34 +109,58 @@ impl NetworkMember {
     fn clipped_gradient(&self) -> Words {
         let cap = PRIVATE_LOSS_CAP * chance_loss(self.schedule.job());
         let units = |loss: f32| ((f64::from(loss) / cap).min(1.0) * LOSS_UNITS) as u64;
-        let mut sum = Words::U64(vec![0; self.network.parameter_count() + 1]);
-        for block in self.local.blocks() {
-            let gradient = self.network.clipped_gradient(block.labelled(), self.recipe.clip);
+        let network = Steady::new(&self.network);
+        self.local.sum_blocks(|block| {
+            let gradient = network.clipped_gradient(block, self.recipe.clipping);
             let loss = gradient.losses.into_iter().map(units).sum();
-            let words = gradient.sum.into_iter().map(i64::cast_unsigned);
-            sum.add(&Words::U64(words.chain([loss]).collect()));
+            Words::U64(gradient.sum.into_iter().map(i64::cast_unsigned).chain([loss]).collect())
+        })
+    }
+
+    fn sample(&self) -> Vec<f32> {
+        let most = (SAMPLED_VALUES / self.local.examples.rows.width()).min(SAMPLED_ROWS);
+        self.local.sample(most.div_ceil(self.schedule.sites().min(4)))
+    }
+
+    fn compare(&self, file: &[u8], secret: &mut SecretRng) -> Result<Words> {
+        let (job, network) = (self.schedule.job(), Steady::new(&self.network));
+        let model = trial::read_model(job, file, super::max_model_bytes(&self.network))?;
+        let count = |values: &[f32]| {
+            let Faults { differing, unanswered } = Faults::count(job, &network, &model, values);
+            [differing, unanswered]
+        };
+        if job.epsilon().is_some() {
+            let words = |counts: [f64; 2]| Words::U64(counts.map(|count| count as u64).into());
+            return Ok(self.local.sum_blocks(|block| words(count(block.values))));
         }
-        sum
+        let (sample, weight) = (self.sample(), self.local.weight());
+        let rows = (sample.len() / self.local.examples.rows.width()) as f64;
+        let [differing, unanswered] = count(&sample).map(|count| weight * count / rows);
+        Ok(Words::U64(wide::encode([weight, differing, unanswered], secret)))
     }
 }
 
 impl Member for NetworkMember {
     fn answer(&mut self, request: &Request, secret: &mut SecretRng) -> Result<Words> {
+        let (job, rows) = (self.schedule.job(), &self.local.examples.rows);
+        let (width, classes) = (rows.width(), job.data.classes.len());
         Ok(match self.tasks[request.step as usize] {
-            Task::Features => {
-                features::term(self.schedule.job(), &self.local.examples.rows, secret)
-            }
+            Task::Units => self.margins.term(secret),
+            Task::Census => self.census(secret),
+            Task::Survey(look) => super::survey(job).term(look, rows, request)?,
+            Task::Moments => moments::first_term(job, rows),
+            Task::Distances => moments::second_term(job, rows, request)?,
             Task::Train(round) => {
-                let briefing = self.load(request)?;
+                let (briefing, _) = self.load(request)?;
                 let mut measures = self.measure(round - 1);
                 let (update, loss) = self.train(round, &briefing);
-                measures.loss = loss * measures.rows;
-                measures.bound = fixed::bound(&update, self.rows());
+                (measures.loss, measures.bound) =
+                    (loss * measures.weight, fixed::bound(&update, 1));
                 self.pending = Some(((round, request.bulk.digest(), briefing), update));
                 measures.encode(secret)
             }
             Task::Update(round) => {
-                let mut briefing = self.load(request)?;
+                let (mut briefing, _) = self.load(request)?;
                 let scale = briefing.scale.take().ok_or(Error::MalformedRequest)?;
                 let source = (round, request.bulk.digest(), briefing);
                 let update = match self.pending.take() {
@@ -111,20 +168,31 @@ impl Member for NetworkMember {
                     _ => self.train(round, &source.2).0,
                 };
                 let mut term = Vec::new();
-                scale.encode(&update, self.rows(), secret, &mut term);
+                scale.encode(&update, 1, secret, &mut term);
                 Words::U32(term)
             }
             Task::Check => {
                 self.load(request)?;
                 self.measure(self.recipe.rounds).encode(secret)
             }
-            Task::Calibrate => {
-                self.load(request)?;
-                compile::tally(&self.network, &self.local)?
-            }
             Task::Gradient(_) => {
                 self.load(request)?;
                 self.clipped_gradient()
+            }
+            Task::Risks => {
+                self.load(request)?;
+                let network = Steady::new(&self.network);
+                self.local.sum_blocks(|block| risks::term(&network, block, classes))
+            }
+            Task::Sketch => {
+                let (Briefing { features, rows, .. }, _) = self.load(request)?;
+                let features = features::per_value(features.into_iter(), width);
+                let (sample, share) = (self.sample(), self.local.weight() / rows);
+                stand_ins::sketch(&sample, &features, [share, rows], &mut self.local.secret())
+            }
+            Task::Compare => {
+                let (_, file) = self.load(request)?;
+                self.compare(file, secret)?
             }
         })
     }

@@ -2,7 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 
-const MOMENTUM: f32 = 0.9;
 const SQUARES_MOMENTUM: f32 = 0.99;
 /// Updates well below this part of the typical one are not amplified.
 const ADAPTIVITY: f32 = 0.1;
@@ -16,19 +15,19 @@ pub(super) struct Adam {
 }
 
 impl Adam {
-    pub fn step(&mut self, parameters: &mut [f32], update: &[f32], rate: f32) {
+    pub fn step(&mut self, parameters: &mut [f32], update: &[f32], rate: f32, momentum: f32) {
         self.means.resize(update.len(), 0.0);
         self.squares.resize(update.len(), 0.0);
         self.steps += 1;
         let mut total = 0.0;
         for ((mean, square), update) in self.means.iter_mut().zip(&mut self.squares).zip(update) {
-            *mean += (1.0 - MOMENTUM) * (update - *mean);
+            *mean += (1.0 - momentum) * (update - *mean);
             *square += (1.0 - SQUARES_MOMENTUM) * (update * update - *square);
             total += f64::from(*square);
         }
         let floor = (ADAPTIVITY * (total / update.len() as f64).sqrt() as f32).max(1e-20);
         let rate = rate * (1.0 - SQUARES_MOMENTUM.powi(self.steps)).sqrt()
-            / (1.0 - MOMENTUM.powi(self.steps));
+            / (1.0 - momentum.powi(self.steps));
         for ((parameter, mean), square) in parameters.iter_mut().zip(&self.means).zip(&self.squares)
         {
             *parameter += rate * mean / (square.sqrt() + floor);

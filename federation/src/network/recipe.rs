@@ -1,9 +1,11 @@
 //! A job's network and training settings, with the defaults filled in.
 
 use std::f32::consts::PI;
+use std::ops::Range;
 
 use tacita_models::float::{Network, Operation};
-use tacita_models::{onnx, training};
+use tacita_models::onnx;
+use tacita_models::training::{self, Clipping};
 
 use crate::job::Method;
 use crate::{Error, Job, Result};
@@ -13,8 +15,12 @@ const EPOCHS: f64 = 25.0;
 /// A few rows still need this many steps over all rounds.
 const FEWEST_STEPS: u32 = 250;
 const MOST_LOCAL_STEPS: u32 = 2000;
+/// A table's round sees at least this many rows, or all: a rare class's are otherwise left to chance.
+const TABLE_ROUND_ROWS: f64 = 10_000.0;
 /// The default weight decay is this over the number of rows, as under a fixed Gaussian prior.
 const PRIOR_PRECISION: f64 = 10.0;
+/// Evenly clipped gradients add this many times the noise of all rounds to that precision.
+const PRECISION_PER_NOISE: f64 = 2.5;
 
 pub(super) struct Recipe {
     pub rounds: u32,
@@ -23,50 +29,97 @@ pub(super) struct Recipe {
     /// Of local steps, or under an epsilon of the one step of a round.
     pub learning_rate: f32,
     pub server_learning_rate: f32,
+    pub momentum: f32,
     pub proximal: f32,
-    pub clip: f32,
+    /// Whether chances should be right, and not only labels: with a table, or two classes.
+    pub learns_risks: bool,
+    pub clipping: Clipping,
+    /// The parameters that decay. Biases do not, or every risk would be drawn towards a half.
+    pub weights: Vec<Range<usize>>,
     local_steps: Option<u32>,
+    round_rows: f64,
     weight_decay: Option<f32>,
+    prior_precision: f64,
+    row_width: usize,
 }
 
 impl Recipe {
     pub fn of(job: &Job, network: &Network) -> Self {
-        let given = &job.training;
-        let (private, images) = (job.epsilon().is_some(), job.data.image.is_some());
+        let (given, classes) = (&job.training, job.data.classes.len());
+        let (private, table) = (job.epsilon().is_some(), job.data.image.is_none());
         // A starting network is taken to be trained already, so it is moved gently.
         let fresh = job.start().is_none();
         let method =
             given.algorithm.unwrap_or(if fresh { Method::FedAdam } else { Method::FedProx });
-        let rounds = given.rounds.unwrap_or(if images && !private { 200 } else { 50 });
-        let adam_rate = if fresh { adam_rate(network, rounds) } else { 0.001 };
+        let rounds = given.rounds.unwrap_or(match (table, private) {
+            (true, _) => 100,
+            (false, false) => 200,
+            (false, true) => 250,
+        });
+        // Each round is then close to one step on all rows, which bears larger and prompter steps.
+        let is_bold = table || private;
+        let adam_rate = if fresh { adam_rate(network, rounds, is_bold) } else { 0.001 };
         let learning_rate = match (private, fresh) {
             (true, _) => adam_rate,
             (false, true) => 0.05,
             (false, false) => 0.01,
         };
         let server_learning_rate = if method == Method::FedAdam { adam_rate } else { 1.0 };
+        let (learns_risks, weights) = (table || classes == 2, network.weight_places());
         Self {
             rounds,
             method,
             batch: given.batch.unwrap_or(64) as usize,
             learning_rate: given.learning_rate.unwrap_or(learning_rate),
             server_learning_rate: given.server_learning_rate.unwrap_or(server_learning_rate),
+            momentum: if is_bold { 0.7 } else { 0.9 },
             proximal: given.proximal.unwrap_or(if method == Method::FedProx { 0.1 } else { 0.0 }),
-            clip: job.privacy.clip.unwrap_or(1.0),
+            learns_risks,
+            clipping: match job.privacy.clip {
+                None if learns_risks => Clipping::Even,
+                clip => Clipping::At(clip.unwrap_or(1.0)),
+            },
             local_steps: given.local_steps,
+            round_rows: if table { TABLE_ROUND_ROWS } else { 0.0 },
             weight_decay: given.weight_decay.or((!fresh).then_some(0.0)),
+            // Logistic regression takes scikit-learn's default. Two scores each carry half a lead.
+            prior_precision: match (table, weights.len(), classes) {
+                (true, 1, 2) => 2.0,
+                (true, 1, _) => 1.0,
+                _ => PRIOR_PRECISION,
+            },
+            weights,
+            row_width: job.schema().width(),
         }
     }
 
     /// The same at every site: otherwise averaging would count a large site's rows twice over.
     pub fn local_steps(&self, rows: f64, sites: usize) -> u32 {
-        let steps = EPOCHS * rows / (sites * self.batch) as f64 / f64::from(self.rounds);
+        let seen = (EPOCHS * rows / f64::from(self.rounds)).max(rows.min(self.round_rows));
+        let steps = (seen / (sites * self.batch) as f64) as u32;
         self.local_steps
-            .unwrap_or((steps as u32).clamp(FEWEST_STEPS.div_ceil(self.rounds), MOST_LOCAL_STEPS))
+            .unwrap_or(steps.clamp(FEWEST_STEPS.div_ceil(self.rounds), MOST_LOCAL_STEPS))
     }
 
     pub fn weight_decay(&self, rows: f64) -> f32 {
-        self.weight_decay.unwrap_or((PRIOR_PRECISION / rows.max(100.0)) as f32)
+        self.weight_decay.unwrap_or((self.prior_precision / rows.max(100.0)) as f32)
+    }
+
+    /// About what a gradient of the full clipped length stands for. A standardised row's longest
+    /// is √2 times its own length.
+    pub fn clipped_length(&self) -> f64 {
+        match self.clipping {
+            Clipping::At(clip) => clip.into(),
+            Clipping::Even => (2.0 * (self.row_width + 1) as f64).sqrt(),
+        }
+    }
+
+    /// `noise` is the deviation in each number of a round's sum, in clipped lengths.
+    pub fn private_weight_decay(&self, rows: f64, noise: f64) -> f32 {
+        let noise = noise * self.clipped_length() / f64::from(self.rounds).sqrt();
+        let is_drawn_in = self.clipping == Clipping::Even && self.weight_decay.is_none();
+        let more = if is_drawn_in { PRECISION_PER_NOISE * noise / rows.max(100.0) } else { 0.0 };
+        self.weight_decay(rows) + more as f32
     }
 
     /// Falls from 1 towards 0 along a cosine, so that the last rounds settle.
@@ -82,13 +135,14 @@ impl Recipe {
 
 /// Adam moves each weight by about its rate. That must add up to enough over the rounds, and yet
 /// stay well below the initial weights of the widest layer.
-fn adam_rate(network: &Network, rounds: u32) -> f32 {
+fn adam_rate(network: &Network, rounds: u32, is_bold: bool) -> f32 {
     let fan_ins = network.nodes.iter().map(|node| match &node.operation {
         Operation::Linear { geometry, .. } => geometry.fan_in(),
         _ => 1,
     });
     let widest = fan_ins.fold(1, usize::max) as f32;
-    (2.5 / rounds as f32).max(0.005).min(0.3 / widest.sqrt())
+    let (distance, steepest) = if is_bold { (6.0, 0.6) } else { (2.5, 0.3) };
+    (distance / rounds as f32).max(0.005).min(steepest / widest.sqrt())
 }
 
 /// The network before training.

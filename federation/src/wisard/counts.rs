@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::{fs, io};
 
+use rand::SeedableRng;
 use serde::{Deserialize, Serialize};
 use tacita_data::{Column, Schema};
 use tacita_models::Model;
@@ -11,7 +12,7 @@ use tacita_models::wisard::Comparison;
 use super::leader::Trainer;
 use super::settings::Settings;
 use super::{Counter, Layout, Phase, format1};
-use crate::algorithm::Leader;
+use crate::algorithm::{Leader, SecretRng};
 use crate::job::Kind;
 use crate::sum::{digest, from_bytes, to_bytes};
 use crate::{Digest, Error, Examples, Job, Report, Result, Schedule, Words};
@@ -61,9 +62,11 @@ impl Counts {
             (class_rows, cells) =
                 (Some(Words::U64(earlier.class_rows)), Some(Words::U32(earlier.cells)));
         }
+        // On one machine, nothing needs hiding.
+        let mut secret = SecretRng::seed_from_u64(0);
         for (step, phase) in settings.phases.iter().enumerate() {
-            let Some(request) = trainer.ask(step) else { continue };
-            let mut sum = counter.term(&request)?;
+            let Some(request) = trainer.ask(step)? else { continue };
+            let mut sum = counter.term(&request, &mut secret)?;
             let kept = match phase {
                 Phase::ClassRows => &mut class_rows,
                 Phase::Cells => &mut cells,

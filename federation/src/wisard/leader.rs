@@ -8,13 +8,13 @@ use tacita_models::wisard::{Bleaching, Comparison, Encoder, Levels, Verdict, Wis
 use tacita_models::{Card, Model};
 
 use super::settings::Settings;
-use super::survey::{self, Grid, Histogram, MAGNITUDES, Span, narrow};
 use super::{Layout, Phase};
 use crate::algorithm::Leader;
 use crate::sum::to_bytes;
-use crate::{Bulk, Error, Report, Request, Result, Schedule, Words, restore};
+use crate::survey::{self, FEW, Focus, Histogram, Look, Span, narrow};
+use crate::{Bulk, Error, Report, Request, Result, Schedule, Words, restore, units};
 
-/// A prediction accepts values this many times as large as any in training. Larger ones would do
+/// A prediction accepts values this many times as large as all but a few in training. Larger ones would do
 /// no harm, but they tell of a wrong unit or column.
 const MARGIN: f64 = 16.0;
 const ANY_VALUE: Range = Range { low: f32::MIN, high: f32::MAX };
@@ -30,9 +30,7 @@ pub(super) struct Trainer {
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct State {
     class_rows: Vec<u64>,
-    /// For each histogram: where all its values lie, and its next grid.
-    extents: Vec<Span>,
-    grids: Vec<Grid>,
+    focus: Focus,
     pub layout: Option<Layout>,
     result: Option<(Version, Parameters)>,
 }
@@ -74,7 +72,9 @@ impl Trainer {
                 let range = spans.map_or(ANY_VALUE, |spans| accepted(spans[0]));
                 self.lay_out(vec![Levels { range, thresholds }], Vec::new())
             }
-            (None, Some(spans)) if !self.settings.phases.contains(&Phase::Magnitudes) => {
+            (None, Some(spans))
+                if !self.settings.phases.contains(&Phase::Survey(Look::Magnitudes)) =>
+            {
                 self.start_from_spans(spans.into_iter().map(|span| [span; 2]).collect())
             }
             (None, _) => Ok(()),
@@ -92,30 +92,22 @@ impl Trainer {
             let thresholds = (1..=*levels).map(threshold).collect();
             return self.lay_out(vec![Levels { range: accepted(extent), thresholds }], Vec::new());
         }
-        self.state.grids =
-            spans.iter().map(|[most, _]| Grid::covering(*most, survey.bins)).collect();
-        self.state.extents = spans.iter().map(|[_, all]| *all).collect();
+        self.state.focus = survey.focus(&spans);
         Ok(())
     }
 
     fn absorb_histograms(&mut self, sum: &[u64], noise: f64, may_look_closer: bool) -> Result<()> {
-        let Self { state: State { grids, extents, .. }, settings, .. } = self;
-        let parts = sum.chunks(settings.survey.bins).zip(&*grids).zip(&*extents);
-        let histograms: Vec<_> = parts
-            .map(|((counts, &grid), &[_, high])| Histogram::new(grid, counts, noise, high))
-            .collect();
-        let closer: Vec<_> = histograms.iter().map(Histogram::closer_grid).collect();
-        if may_look_closer && closer.iter().any(Option::is_some) {
-            grids.iter_mut().zip(closer).for_each(|(grid, closer)| *grid = closer.unwrap_or(*grid));
+        let Self { state: State { focus, .. }, settings, .. } = self;
+        let Some(histograms) = settings.survey.read(focus, sum, noise, may_look_closer) else {
             return Ok(());
-        }
+        };
         let levels = |(histogram, &extent): (&Histogram, &Span)| {
             let thresholds = histogram.thresholds(settings.levels);
             let range = if thresholds.is_empty() { ANY_VALUE } else { accepted(extent) };
             Levels { range, thresholds }
         };
-        let levels = histograms.iter().zip(&*extents).map(levels).collect();
-        let fill_ins = histograms.iter().filter(|_| settings.survey.has_fill_ins());
+        let levels = histograms.iter().zip(&focus.extents).map(levels).collect();
+        let fill_ins = histograms.iter().filter(|_| settings.survey.is_by_value());
         let fill_ins = fill_ins.map(|histogram| Some(histogram.median())).collect();
         self.lay_out(levels, fill_ins)
     }
@@ -124,11 +116,7 @@ impl Trainer {
         let encoder =
             Encoder { schema: &self.settings.schema, levels: &levels, fill_ins: &fill_ins };
         encoder.validate().map_err(|why| Error::Data(why.to_string()))?;
-        let wisard = self.settings.design.wire(encoder).ok_or_else(|| {
-            Error::Data(
-                "every feature has one value in all rows, so there is nothing to learn".into(),
-            )
-        })?;
+        let wisard = self.settings.design.wire(encoder).ok_or_else(survey::nothing_to_learn)?;
         self.state.layout = Some(Layout { levels, fill_ins, wisard });
         Ok(())
     }
@@ -139,18 +127,16 @@ impl Trainer {
 }
 
 impl Leader for Trainer {
-    fn ask(&self, step: usize) -> Option<Request> {
+    fn ask(&mut self, step: usize) -> Result<Option<Request>> {
         let bulk = Bulk::default();
-        match (self.settings.phases[step], &self.state.layout) {
-            (Phase::ClassRows, _) | (Phase::Magnitudes, None) => {
+        Ok(match (self.settings.phases[step], &self.state.layout) {
+            (Phase::Units | Phase::ClassRows, _) | (Phase::Survey(Look::Magnitudes), None) => {
                 Some(Request::new(step, bulk, &()))
             }
-            (Phase::Histogram | Phase::CloserHistogram, None) => {
-                Some(Request::new(step, bulk, &self.state.grids))
-            }
+            (Phase::Survey(_), None) => Some(self.state.focus.request(step)),
             (Phase::Cells, Some(layout)) => Some(Request::new(step, bulk, layout)),
             _ => None,
-        }
+        })
     }
 
     fn absorb(
@@ -166,11 +152,17 @@ impl Leader for Trainer {
                 self.absorb_class_rows(sum.as_u64(), noise, report)?;
                 if self.state.layout.is_none() { self.start_from_job() } else { Ok(()) }
             }
-            Phase::Magnitudes => {
-                self.start_from_spans(sum.as_u64().chunks(MAGNITUDES).map(survey::spans).collect())
+            Phase::Units => units::check(self.schedule.job(), sum.as_u64(), noise),
+            Phase::Survey(Look::Magnitudes)
+                if self.state.class_rows.iter().sum::<u64>() < 2 * FEW - 1 =>
+            {
+                Err(survey::nothing_to_learn())
             }
-            Phase::Histogram | Phase::CloserHistogram => {
-                let may_look_closer = self.settings.phases[step + 1] == Phase::CloserHistogram;
+            Phase::Survey(Look::Magnitudes) => {
+                self.start_from_spans(self.settings.survey.spans(sum.as_u64()))
+            }
+            Phase::Survey(_) => {
+                let may_look_closer = self.settings.phases[step + 1] != Phase::Cells;
                 self.absorb_histograms(sum.as_u64(), noise, may_look_closer)
             }
             Phase::Cells => {

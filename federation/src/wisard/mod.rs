@@ -7,7 +7,6 @@ mod counts;
 mod format1;
 mod leader;
 mod settings;
-mod survey;
 #[cfg(test)]
 mod tests;
 
@@ -20,20 +19,22 @@ use tacita_models::wisard::{Encoder, Levels, Wisard};
 pub use self::counts::Counts;
 use self::leader::Trainer;
 use self::settings::Settings;
-use self::survey::{Grid, MAGNITUDES};
 use crate::algorithm::{Algorithm, Leader, Member, SecretRng};
+use crate::survey::Look;
+use crate::units::{self, Margins};
 use crate::{Error, Examples, Exposure, Job, Request, Result, Schedule, Step, Width, Words};
+
+/// The weight in the budget of the check of units.
+const UNITS_SHARE: f64 = 0.03;
 
 pub(crate) struct Training;
 
 /// The sums, of which a job takes those that it needs, in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Phase {
+    Units,
     ClassRows,
-    Magnitudes,
-    Histogram,
-    /// A second histogram, where the first showed the values to lie close together.
-    CloserHistogram,
+    Survey(Look),
     Cells,
 }
 
@@ -64,19 +65,13 @@ impl Layout {
 }
 
 impl Phase {
-    fn step(self, settings: &Settings) -> Step {
-        let (survey, design) = (&settings.survey, &settings.design);
-        let histogram = |purpose, bins| {
-            let step = Step::new(purpose, Width::U64, survey.groups * bins, 32 * survey.groups);
-            (step, 0.15, survey.sensitivity())
-        };
+    fn step(self, job: &Job, settings: &Settings) -> Step {
+        let design = &settings.design;
         let (step, share, sensitivity) = match self {
+            Self::Units => return units::step(job, UNITS_SHARE).expect("the phase is listed"),
+            Self::Survey(look) => return settings.survey.step(look),
             Self::ClassRows => {
                 (Step::new("the rows of each class", Width::U64, design.classes, 0), 0.02, 1.0)
-            }
-            Self::Magnitudes => histogram("each feature's values by power of two", MAGNITUDES),
-            Self::Histogram | Self::CloserHistogram => {
-                histogram("each feature's histogram", survey.bins)
             }
             Self::Cells => {
                 let purpose = "the rows of each class that address each cell of each RAM";
@@ -92,7 +87,7 @@ impl Phase {
 impl Algorithm for Training {
     fn steps(&self, job: &Job) -> Result<Vec<Step>> {
         let settings = Settings::of(job)?;
-        Ok(settings.phases.iter().map(|phase| phase.step(&settings)).collect())
+        Ok(settings.phases.iter().map(|phase| phase.step(job, &settings)).collect())
     }
 
     fn max_model_bytes(&self, job: &Job) -> Result<usize> {
@@ -111,6 +106,8 @@ impl Algorithm for Training {
 /// A site's half.
 struct Counter<E> {
     settings: Settings,
+    class_rows: Vec<u64>,
+    margins: Margins,
     examples: E,
 }
 
@@ -118,31 +115,23 @@ impl<E: Borrow<Examples>> Counter<E> {
     fn new(job: &Job, examples: E) -> Result<Self> {
         let settings = Settings::of(job)?;
         let has_gap = |row: &[f32]| row.iter().fold(false, |any, value| any | value.is_nan());
-        if !settings.survey.has_fill_ins()
+        if !settings.survey.is_by_value()
             && let Some(row) = examples.borrow().rows.iter().position(has_gap)
         {
             return Err(Error::Data(format!("row {}: an image cannot have gaps (NaN)", row + 1)));
         }
-        Ok(Self { settings, examples })
+        let (class_rows, margins) =
+            (examples.borrow().class_rows(job), Margins::of(job, &examples.borrow().rows));
+        Ok(Self { settings, class_rows, margins, examples })
     }
 
-    fn term(&self, request: &Request) -> Result<Words> {
+    fn term(&self, request: &Request, secret: &mut SecretRng) -> Result<Words> {
         let (settings, Examples { rows, labels }) = (&self.settings, self.examples.borrow());
         let phase = settings.phases.get(request.step as usize);
         Ok(match phase.ok_or(Error::UnknownStep(request.step))? {
-            Phase::ClassRows => {
-                let mut class_rows = vec![0; settings.design.classes];
-                labels.iter().for_each(|&label| class_rows[label as usize] += 1);
-                Words::U64(class_rows)
-            }
-            Phase::Magnitudes => Words::U64(settings.survey.magnitudes(rows)),
-            Phase::Histogram | Phase::CloserHistogram => {
-                let grids: Vec<Grid> = request.parse_detail()?;
-                if grids.len() != settings.survey.groups {
-                    return Err(Error::MalformedRequest);
-                }
-                Words::U64(settings.survey.histograms(rows, &grids))
-            }
+            Phase::Units => self.margins.term(secret),
+            Phase::ClassRows => Words::U64(self.class_rows.clone()),
+            Phase::Survey(look) => settings.survey.term(*look, rows, request)?,
             Phase::Cells => {
                 let layout: Layout = request.parse_detail()?;
                 if !layout.fits(settings) {
@@ -156,7 +145,7 @@ impl<E: Borrow<Examples>> Counter<E> {
 }
 
 impl Member for Counter<Examples> {
-    fn answer(&mut self, request: &Request, _: &mut SecretRng) -> Result<Words> {
-        self.term(request)
+    fn answer(&mut self, request: &Request, secret: &mut SecretRng) -> Result<Words> {
+        self.term(request, secret)
     }
 }

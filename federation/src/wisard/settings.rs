@@ -6,10 +6,10 @@ use tacita_models::wisard::{
     MAX_TUPLE_BITS, Verdict,
 };
 
-use super::Phase;
-use super::survey::Survey;
+use super::{Phase, UNITS_SHARE};
 use crate::job::{Reveal, within};
-use crate::{Error, Job, Result, privacy};
+use crate::survey::{Look, MAX_SEPARATE_VALUES, Survey};
+use crate::{Error, Job, Result, privacy, units};
 
 const MAX_LEVELS: usize = 255;
 /// Its pairs fit the widest tuple.
@@ -124,8 +124,15 @@ impl Settings {
         };
         let thresholds = model.thresholds.clone();
         let levels = thresholds.as_ref().map(Vec::len).or(model.levels).unwrap_or(defaults.levels);
-        let is_shared = thresholds.is_some() || comparison == Comparison::Rank;
-        let survey = Survey::new(&schema, is_shared, job.epsilon().is_some());
+        let is_shared = thresholds.is_some()
+            || comparison == Comparison::Rank
+            || job
+                .data
+                .image
+                .as_ref()
+                .is_some_and(|it| it.len() > 1 || it[0] > MAX_SEPARATE_VALUES);
+        let groups = if is_shared { 1 } else { schema.width() };
+        let survey = Survey::new(schema.width(), groups, job.epsilon().is_some());
         Ok(Self { schema, design, bleaching, levels, thresholds, survey, phases: phases(job) })
     }
 
@@ -149,14 +156,16 @@ impl Settings {
 
 fn phases(job: &Job) -> Vec<Phase> {
     let is_rank = job.model.encoding == Some(Comparison::Rank);
-    let survey: &[Phase] = match job.epsilon() {
+    let looks: &[Look] = match job.epsilon() {
         _ if job.model.thresholds.is_some() => &[],
-        None if is_rank && job.data.pixel_range.is_none() => &[Phase::Magnitudes],
+        None if is_rank && job.data.pixel_range.is_none() => &[Look::Magnitudes],
         _ if is_rank => &[],
-        None => &[Phase::Magnitudes, Phase::Histogram, Phase::CloserHistogram],
-        Some(_) => &[Phase::Histogram],
+        None => &[Look::Magnitudes, Look::Histogram, Look::Closer],
+        Some(_) => &[Look::Histogram],
     };
-    [&[Phase::ClassRows], survey, &[Phase::Cells]].concat()
+    let units = units::step(job, UNITS_SHARE).map(|_| Phase::Units);
+    let survey = looks.iter().map(|&look| Phase::Survey(look));
+    units.into_iter().chain([Phase::ClassRows]).chain(survey).chain([Phase::Cells]).collect()
 }
 
 fn check_keys(job: &Job) -> Result<(), String> {

@@ -108,7 +108,7 @@ fn a_rare_flag_gets_one_threshold_and_a_constant_none() {
     let mut rows = rows(500, 1, |x| x);
     rows.iter_mut()
         .zip(0..)
-        .for_each(|(row, n)| row.0[1..].copy_from_slice(&[f32::from(n < 2), 0.0]));
+        .for_each(|(row, n)| row.0[1..].copy_from_slice(&[f32::from(n < 5), 0.0]));
     let model = pooled(&job(TABLE, "").unwrap(), &rows).unwrap();
     let Encoding::Levels(levels) = &model.card().encoding else { unreachable!() };
     assert_eq!(levels.iter().map(|it| it.thresholds.len()).collect::<Vec<_>>(), [15, 1, 0]);
@@ -181,10 +181,10 @@ fn no_row_moves_a_term_by_more_than_its_stated_sensitivity() {
         let mut trainer = Trainer::new(&schedule, None).unwrap();
         // Terms add up row by row, so one row's term is the difference that it makes.
         let counter = Counter::new(&job, examples(&[([1e30; 3], 1)])).unwrap();
-        for (place, step) in schedule.steps()[..schedule.last_step()].iter().enumerate() {
-            let request = trainer.ask(place).unwrap();
+        for (place, step) in schedule.steps()[..schedule.last_step()].iter().enumerate().skip(1) {
+            let request = trainer.ask(place).unwrap().unwrap();
             assert!(request.detail.len() <= step.max_request_bytes);
-            let term = counter.term(&request).unwrap();
+            let term = counter.term(&request, &mut SecretRng::seed_from_u64(0)).unwrap();
             let squares: u64 = match &term {
                 Words::U32(words) => words.iter().map(|&word| u64::from(word).pow(2)).sum(),
                 Words::U64(words) => words.iter().map(|word| word.pow(2)).sum(),
@@ -206,12 +206,17 @@ fn no_row_moves_a_term_by_more_than_its_stated_sensitivity() {
 fn a_site_refuses_more_rams_than_the_job_has() {
     let (job, rows) = (job(IMAGE, "thresholds = [0.5]").unwrap(), rows(10, 1, |x| x));
     let mut trainer = Trainer::new(&Schedule::alone(&job).unwrap(), None).unwrap();
-    trainer.absorb(0, &Words::U64(vec![5, 5]), 1, &mut Default::default()).unwrap();
+    trainer.absorb(1, &Words::U64(vec![5, 5]), 1, &mut Default::default()).unwrap();
     let mut layout = trainer.state.layout.unwrap();
     let counter = Counter::new(&job, examples(&rows)).unwrap();
-    assert!(counter.term(&Request::new(1, Bulk::default(), &layout)).is_ok());
+    assert!(
+        counter
+            .term(&Request::new(2, Bulk::default(), &layout), &mut SecretRng::seed_from_u64(0))
+            .is_ok()
+    );
     layout.wisard.taps.extend_from_within(..);
-    let refusal = counter.term(&Request::new(1, Bulk::default(), &layout));
+    let refusal =
+        counter.term(&Request::new(2, Bulk::default(), &layout), &mut SecretRng::seed_from_u64(0));
     assert!(matches!(refusal, Err(Error::MalformedRequest)));
 }
 

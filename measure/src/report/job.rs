@@ -1,5 +1,6 @@
 //! The report of a federated job. It holds nothing but what the job's sums released.
 
+use tacita_data::inert::quoted;
 use tacita_federation::{Confusion, Report, Round, Schedule};
 
 use super::{Cell, LinePlot, Page, Series};
@@ -10,12 +11,21 @@ const MOST_CLASSES: usize = 40;
 pub fn job_report(schedule: &Schedule, report: &Report) -> String {
     let job = schedule.job();
     let mut page = Page::new(&format!("Federated job: {}", job.name));
-    let accuracy = report.confusion.as_ref().and_then(Confusion::accuracy);
+    let tested = report.confusion.as_ref();
+    let worst = tested.and_then(Confusion::worst_recall);
+    let class = worst.map_or("", |worst| &job.data.classes[worst.class]);
+    let found = format!("Found of class {}, the least of any", quoted(class));
     let figures = [
+        // First, since a rare class can be missed wholly at a high accuracy.
+        (&*found, worst.map(|worst| format!("{} of {}", worst.found, worst.rows))),
+        ("Test accuracy", tested.and_then(accuracy)),
+        (
+            "Accuracy of always naming the commonest class",
+            tested.and_then(Confusion::blind_accuracy).map(percent),
+        ),
         ("Sites", Some(job.sites.len().to_string())),
         ("Training rows", report.rows.map(|rows| rows.to_string())),
         ("Rounds", (schedule.rounds() > 0).then(|| schedule.rounds().to_string())),
-        ("Test accuracy", accuracy.map(|accuracy| format!("{:.1}%", 100.0 * accuracy))),
         ("Epsilon spent", report.epsilon_spent.map(|epsilon| format!("{epsilon:.2}"))),
     ];
     let known = figures.into_iter().filter_map(|(caption, value)| Some((caption, value?)));
@@ -28,11 +38,22 @@ pub fn job_report(schedule: &Schedule, report: &Report) -> String {
     page.heading("Confusion matrix");
     match &report.confusion {
         Some(confusion) => {
-            let noise = if job.epsilon().is_some() { " Each count carries noise." } else { "" };
-            page.text(&format!("Over all the sites' test rows ({}).{noise}", confusion.rows()));
+            let mut text = format!("Over the {} test rows that got an answer.", confusion.rows());
+            if let unanswered @ 1.. = confusion.unanswered() {
+                text += &format!(" Another {unanswered} were out of the model's range.");
+            }
+            if confusion.noise > 0.0 {
+                text += &format!(
+                    " Each count carries noise of about {:.0}, up or down.",
+                    confusion.noise
+                );
+            }
+            page.text(&text);
             confusion_matrix(&mut page, confusion, &job.data.classes);
         }
-        None => page.text("There were too few test rows, or a site was missing at the end."),
+        None => page.text(
+            "There is none: a site had no test rows or was missing at the end, or all had too few.",
+        ),
     }
 
     page.heading("Privacy");
@@ -42,6 +63,15 @@ pub fn job_report(schedule: &Schedule, report: &Report) -> String {
     }
     page.text(&schedule.describe());
     page.finish()
+}
+
+fn percent(share: f64) -> String {
+    format!("{:.1}%", 100.0 * share)
+}
+
+fn accuracy(confusion: &Confusion) -> Option<String> {
+    let margin = (confusion.noise > 0.0).then(|| format!(" ± {}", percent(confusion.margin())));
+    Some(percent(confusion.accuracy()?) + &margin.unwrap_or_default())
 }
 
 fn learning_curves(page: &mut Page, rounds: &[Round]) {
@@ -73,17 +103,24 @@ fn unusual_rounds(page: &mut Page, rounds: &[Round], sites: usize) {
     }
 }
 
-fn confusion_matrix(page: &mut Page, Confusion(counts): &Confusion, classes: &[String]) {
+fn confusion_matrix(page: &mut Page, confusion: &Confusion, classes: &[String]) {
     let shown = if classes.len() <= MOST_CLASSES { classes.len() } else { 0 };
     let mut header = vec!["true ↓  predicted →"];
     header.extend(classes[..shown].iter().map(String::as_str));
     header.extend(["rows", "right"]);
-    let row = |(class, (name, counts)): (usize, (&String, &Vec<u64>))| {
-        let rows: f64 = counts.iter().map(|&count| count as f64).sum();
-        let share = |count: u64| count as f64 / rows.max(1.0);
-        let cell = |&count: &u64| Cell { shade: share(count), ..count.into() };
-        let totals = [rows.into(), format!("{:.1}%", 100.0 * share(counts[class])).into()];
+    let recalls = confusion.recalls();
+    let row = |(class, (name, counts)): (usize, (&String, &Vec<i64>))| {
+        let rows: i64 = counts.iter().sum();
+        let cell = |&count: &i64| Cell {
+            shade: (count as f64 / rows.max(1) as f64).clamp(0.0, 1.0),
+            ..count.into()
+        };
+        let recall = recalls.iter().find(|recall| recall.class == class);
+        let totals = [rows.into(), recall.map_or("-".into(), |it| percent(it.share())).into()];
         (name.clone(), counts[..shown].iter().map(cell).chain(totals).collect())
     };
-    page.table(&header, &classes.iter().zip(counts).enumerate().map(row).collect::<Vec<_>>());
+    page.table(
+        &header,
+        &classes.iter().zip(&confusion.counts).enumerate().map(row).collect::<Vec<_>>(),
+    );
 }

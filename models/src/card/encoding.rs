@@ -118,26 +118,42 @@ impl Card {
 
     /// Like [`Self::encode_each`], for whole rows of the model's width.
     pub(crate) fn encode_values(&self, values: &[f32], rows_before: usize) -> Encoded {
-        let (width, bits) = (self.schema.width(), self.plan.input.bits);
-        let (mut codes, ranges) = match &self.encoding {
-            Encoding::Uniform(ranges) => {
-                let mut codes = Vec::with_capacity(values.len());
-                for row in values.chunks_exact(width) {
-                    let places = self.filled(row).zip(ranges.iter().cycle());
-                    codes.extend(places.map(|(value, range)| range.code(value, bits)));
-                }
-                (codes, ranges.clone())
-            }
-            Encoding::Levels(levels) => {
-                (self.encoder(levels).codes(values), levels.iter().map(|it| it.range).collect())
-            }
-        };
+        let (width, (mut codes, ranges)) = (self.schema.width(), self.codes_and_ranges(values));
         let rows = values.chunks_exact(width).zip(codes.chunks_exact_mut(self.plan.input.values));
         let refuse = |(number, (row, codes)): (usize, (&[f32], &mut [u32]))| {
             self.refusal(number, row, &ranges).inspect(|_| codes.fill(0))
         };
         let refusals = (rows_before + 1..).zip(rows).map(refuse).collect();
         Encoded { codes, refusals }
+    }
+
+    /// The codes of whole rows, and whether each is accepted, with the same work for every row. A
+    /// refused row's codes are valid, and mean nothing.
+    pub fn encode_evenly(&self, values: &[f32]) -> (Vec<u32>, Vec<bool>) {
+        let (codes, ranges) = self.codes_and_ranges(values);
+        let is_accepted = |row: &[f32]| {
+            let places = self.filled(row).zip(ranges.iter().cycle());
+            places.fold(!self.is_fractions(row), |all, (value, range)| all & range.contains(value))
+        };
+        (codes, values.chunks_exact(self.schema.width()).map(is_accepted).collect())
+    }
+
+    fn codes_and_ranges(&self, values: &[f32]) -> (Vec<u32>, Vec<Range>) {
+        let bits = self.plan.input.bits;
+        match &self.encoding {
+            Encoding::Uniform(ranges) => {
+                let code =
+                    |(value, range): (f32, &Range)| range.code(value, bits).min(largest_code(bits));
+                let mut codes = Vec::with_capacity(values.len());
+                for row in values.chunks_exact(self.schema.width()) {
+                    codes.extend(self.filled(row).zip(ranges.iter().cycle()).map(code));
+                }
+                (codes, ranges.clone())
+            }
+            Encoding::Levels(levels) => {
+                (self.encoder(levels).codes(values), levels.iter().map(|it| it.range).collect())
+            }
+        }
     }
 
     /// A gap that has no fill-in stays NaN.
@@ -160,12 +176,16 @@ impl Card {
         }
     }
 
+    /// Whether a model of bytes is given a row that was scaled to 0..1. It has no early exit.
+    fn is_fractions(&self, row: &[f32]) -> bool {
+        let is_within = |all, &it: &f32| all & (0.0 <= it) & (it <= 1.0);
+        let is_between = |any, &it: &f32| any | (0.0 < it) & (it < 1.0);
+        self.takes_bytes() && row.iter().fold(true, is_within) & row.iter().fold(false, is_between)
+    }
+
     /// The first thing that is wrong with a row.
     fn refusal(&self, number: usize, row: &[f32], ranges: &[Range]) -> Option<EncodeError> {
-        let is_fractions = || {
-            row.iter().all(|it| (0.0..=1.0).contains(it)) && row.iter().any(|it| it.fract() != 0.0)
-        };
-        if self.takes_bytes() && is_fractions() {
+        if self.is_fractions(row) {
             return Some(EncodeError::Fractions { row: number });
         }
         // Checking against one range, with no branch, vectorises.

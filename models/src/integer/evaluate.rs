@@ -2,6 +2,7 @@
 
 use rayon::prelude::*;
 
+use super::kernel::Zeros;
 use super::{Finish, Guard, Linear, Parameters, Plan, Shape, Stage, View, kernel, largest_code};
 use crate::geometry::Windows;
 
@@ -10,19 +11,30 @@ pub(crate) struct Trace {
     /// By id.
     pub tensors: Vec<Vec<u32>>,
     pub is_out_of_range: bool,
+    zeros: Zeros,
 }
 
 /// For each row of `codes`, the numbers of [`Plan::output_shapes`].
 ///
 /// The plan and its parameters must be valid, and each code must fit the plan's input width.
 pub fn evaluate(plan: &Plan, parameters: &[Parameters], codes: &[u32]) -> Vec<u32> {
+    evaluate_with(plan, parameters, codes, Zeros::Skipped)
+}
+
+/// The same with as much work for one row as for another, for a model that someone else chose.
+pub fn evaluate_evenly(plan: &Plan, parameters: &[Parameters], codes: &[u32]) -> Vec<u32> {
+    evaluate_with(plan, parameters, codes, Zeros::Multiplied)
+}
+
+fn evaluate_with(plan: &Plan, parameters: &[Parameters], codes: &[u32], zeros: Zeros) -> Vec<u32> {
     if let Some(wisard) = plan.lone_wisard() {
         // A WiSARD is several times faster over blocks of rows.
         return wisard.evaluate(&parameters[0].tables, codes, plan.input.values);
     }
     let (shapes, is_guarded) = (plan.shapes(), plan.is_guarded());
     let answer = |row: &[u32]| -> Vec<u32> {
-        let Trace { tensors, is_out_of_range } = trace(plan, parameters, &shapes, row);
+        let start = Trace { zeros, ..Trace::new(row.to_vec()) };
+        let Trace { tensors, is_out_of_range, .. } = start.through(plan, parameters, &shapes);
         let alarm = u32::from(is_out_of_range);
         let revealed = plan.revealed.iter().flat_map(|&tensor| &tensors[tensor]);
         revealed.map(|code| code * (1 - alarm)).chain(is_guarded.then_some(alarm)).collect()
@@ -39,16 +51,19 @@ pub(crate) fn trace(
     shapes: &[Shape],
     row: &[u32],
 ) -> Trace {
-    let mut trace = Trace::new(row.to_vec());
-    for (stage, parameters) in plan.stages.iter().zip(parameters) {
-        trace.apply(stage, parameters, shapes);
-    }
-    trace
+    Trace::new(row.to_vec()).through(plan, parameters, shapes)
 }
 
 impl Trace {
     pub fn new(codes: Vec<u32>) -> Self {
-        Self { tensors: vec![codes], is_out_of_range: false }
+        Self { tensors: vec![codes], is_out_of_range: false, zeros: Zeros::Skipped }
+    }
+
+    fn through(mut self, plan: &Plan, parameters: &[Parameters], shapes: &[Shape]) -> Self {
+        for (stage, parameters) in plan.stages.iter().zip(parameters) {
+            self.apply(stage, parameters, shapes);
+        }
+        self
     }
 
     /// Adds the result of the next stage.
@@ -56,7 +71,7 @@ impl Trace {
         let tensors = &self.tensors;
         let result = match stage {
             Stage::Linear(linear) => {
-                let sums = sums(linear, parameters, tensors);
+                let sums = sums_with(linear, parameters, tensors, self.zeros);
                 self.is_out_of_range |= trips(linear, &parameters.guards, &sums);
                 finish(linear.finish, &sums)
             }
@@ -91,6 +106,15 @@ fn trips(linear: &Linear, guards: &[u32], sums: &[i32]) -> bool {
 }
 
 pub(crate) fn sums(linear: &Linear, parameters: &Parameters, tensors: &[Vec<u32>]) -> Vec<i32> {
+    sums_with(linear, parameters, tensors, Zeros::Skipped)
+}
+
+fn sums_with(
+    linear: &Linear,
+    parameters: &Parameters,
+    tensors: &[Vec<u32>],
+    zeros: Zeros,
+) -> Vec<i32> {
     let mut sums = parameters.bias.clone();
     for (term, weights) in linear.terms.iter().zip(&parameters.weights) {
         let source = &tensors[term.source];
@@ -100,7 +124,7 @@ pub(crate) fn sums(linear: &Linear, parameters: &Parameters, tensors: &[Vec<u32>
                 &picks.iter().map(|pick| pick.map_or(0, |place| source[place as usize])).collect()
             }
         };
-        kernel::accumulate(&term.geometry, weights, inputs, &mut sums);
+        kernel::accumulate(&term.geometry, weights, inputs, zeros, &mut sums);
     }
     sums
 }
@@ -118,7 +142,10 @@ fn finish(finish: Finish, sums: &[i32]) -> Vec<u32> {
         }
         Finish::ArgMax => {
             let largest = largest();
-            vec![sums.iter().take_while(|&&sum| sum < largest).count() as u32]
+            // With no early exit, whose time would show the label.
+            let places =
+                sums.iter().zip(0..).map(|(&sum, place)| place | u32::from(sum < largest) << 31);
+            vec![places.fold(u32::MAX, u32::min)]
         }
     }
 }

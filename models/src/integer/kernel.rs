@@ -4,23 +4,42 @@
 
 use crate::geometry::Geometry;
 
+/// What becomes of an input that is 0. The sums are the same either way.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Zeros {
+    Skipped,
+    Multiplied,
+}
+
 /// Adds the convolution of `inputs` with `weights` to `sums`.
-pub(super) fn accumulate(geometry: &Geometry, weights: &[i32], inputs: &[u32], sums: &mut [i32]) {
+pub(super) fn accumulate(
+    geometry: &Geometry,
+    weights: &[i32],
+    inputs: &[u32],
+    zeros: Zeros,
+    sums: &mut [i32],
+) {
     #[cfg(target_arch = "x86_64")]
     if is_x86_feature_detected!("avx2") {
         #[target_feature(enable = "avx2")]
-        fn wide(geometry: &Geometry, weights: &[i32], inputs: &[u32], sums: &mut [i32]) {
-            portable(geometry, weights, inputs, sums);
+        fn wide(
+            geometry: &Geometry,
+            weights: &[i32],
+            inputs: &[u32],
+            zeros: Zeros,
+            sums: &mut [i32],
+        ) {
+            portable(geometry, weights, inputs, zeros, sums);
         }
         #[allow(unsafe_code)]
         // SAFETY: the processor has AVX2, and the body is the safe code below.
-        return unsafe { wide(geometry, weights, inputs, sums) };
+        return unsafe { wide(geometry, weights, inputs, zeros, sums) };
     }
-    portable(geometry, weights, inputs, sums);
+    portable(geometry, weights, inputs, zeros, sums);
 }
 
 #[inline(always)]
-fn portable(geometry: &Geometry, weights: &[i32], inputs: &[u32], sums: &mut [i32]) {
+fn portable(geometry: &Geometry, weights: &[i32], inputs: &[u32], zeros: Zeros, sums: &mut [i32]) {
     let Geometry { groups, inputs_per_group, outputs_per_group, rows, columns } = *geometry;
     let channel_stride = geometry.first_weight(1, 0, 0);
     let mut taps = Vec::new();
@@ -44,7 +63,7 @@ fn portable(geometry: &Geometry, weights: &[i32], inputs: &[u32], sums: &mut [i3
                 let codes = &inputs[input + first..][..inputs_per_group];
                 for (channel, &code) in (first..).zip(codes) {
                     products[count] = (code.cast_signed(), weight + channel * channel_stride);
-                    count += usize::from(code != 0);
+                    count += usize::from((code != 0) | (zeros == Zeros::Multiplied));
                 }
             }
             let products = &products[..count];
@@ -100,9 +119,12 @@ mod tests {
                     taps.map(|tap| weights[tap.weight] * inputs[tap.input] as i32).sum()
                 })
                 .collect();
-            for kernel in [accumulate, portable] {
+            for (kernel, zeros) in [accumulate, portable]
+                .into_iter()
+                .flat_map(|it| [(it, Zeros::Skipped), (it, Zeros::Multiplied)])
+            {
                 let mut sums = vec![0; expected.len()];
-                kernel(&geometry, &weights, &inputs, &mut sums);
+                kernel(&geometry, &weights, &inputs, zeros, &mut sums);
                 assert_eq!(sums, expected, "{geometry:?}");
             }
         }

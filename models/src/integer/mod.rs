@@ -10,8 +10,8 @@ mod soundness;
 mod tests;
 mod validate;
 
-pub use evaluate::evaluate;
 pub(crate) use evaluate::{Trace, sums, trace};
+pub use evaluate::{evaluate, evaluate_evenly};
 pub use plan::*;
 pub(crate) use soundness::{extreme_sums, needed_accumulator_bits};
 pub use validate::{Invalid, MAX_INDEX_BITS, MAX_VALUES};

@@ -23,7 +23,6 @@ mod rounding;
 mod sample;
 mod search;
 mod survey;
-mod tally;
 #[cfg(test)]
 mod tests;
 mod tolerance;
@@ -36,7 +35,6 @@ use tacita_data::{Rows, Schema, inert, names};
 
 pub use agreement::{Agreement, agreements};
 pub use answers::AnswerKind;
-pub use tally::{from_bounds, from_tally, tally, tally_len};
 pub use tolerance::Fit;
 
 use crate::Model;
@@ -132,8 +130,6 @@ pub enum Error {
     TooWide,
     #[error("the closest integer model misses the network's scores by {0}")]
     Inexact(Fit),
-    #[error("the counts are of no rows, or of another network")]
-    Tally,
     #[error("each input needs bounds, with the lower below the upper")]
     Bounds,
     #[error("the network cannot be compiled: {0}")]

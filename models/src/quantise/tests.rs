@@ -189,28 +189,22 @@ fn lowering_keeps_the_function_of_any_graph() {
 }
 
 #[test]
-fn any_graph_keeps_its_scores_from_rows_counts_or_bounds() {
+fn any_graph_keeps_its_scores() {
     let mut unanswered = 0;
     for seed in 0..100 {
         let mut builder = any_graph(seed);
         let (settings, rows) = (builder.settings(Reveal::Scores), builder.rows(100));
         let network = &builder.network;
         let size = largest_value(network, &rows);
-        let models = [
-            from_rows(network, &settings, &rows, &wires),
-            from_tally(network, &settings, &tally(network, &rows).unwrap()),
-            from_bounds(network, &settings, &[Range { low: -2.0, high: 2.0 }]),
-        ];
-        for (way, model) in models.into_iter().enumerate() {
-            let (model, allowed) = (model.unwrap(), 0.004 * size);
-            let answers = model.predict(&rows, 0).unwrap();
-            let seen = agreements(&builder.network, model.card(), &rows, &answers)[0];
-            assert!(seen.largest_error.unwrap() < allowed, "seed {seed}, way {way}: {seen:?}");
-            let new_rows = builder.rows(200);
-            let errors = robustness::errors(&builder.network, &model, &new_rows);
-            assert!(errors.iter().flatten().all(|&it| it < allowed), "seed {seed}, way {way}");
-            unanswered += errors.iter().filter(|error| error.is_none()).count();
-        }
+        let (model, allowed) =
+            (from_rows(network, &settings, &rows, &wires).unwrap(), 0.004 * size);
+        let answers = model.predict(&rows, 0).unwrap();
+        let seen = agreements(&builder.network, model.card(), &rows, &answers)[0];
+        assert!(seen.largest_error.unwrap() < allowed, "seed {seed}: {seen:?}");
+        let new_rows = builder.rows(200);
+        let errors = robustness::errors(&builder.network, &model, &new_rows);
+        assert!(errors.iter().flatten().all(|&it| it < allowed), "seed {seed}");
+        unanswered += errors.iter().filter(|error| error.is_none()).count();
     }
     // A new row may switch on what no calibration row did.
     assert!(unanswered <= 20, "{unanswered} new rows got no answer");
@@ -408,19 +402,6 @@ fn the_card_shows_no_single_value_and_refuses_only_far_beyond_them() {
     assert!(matches!(encode(1e9), Err(EncodeError::OutOfRange { row: 5, .. })));
     assert!(matches!(encode(f32::INFINITY), Err(EncodeError::OutOfRange { .. })));
     assert_eq!(encode(f32::NAN), Err(EncodeError::Missing { row: 5, place: "value 2".into() }));
-}
-
-#[test]
-fn counts_add_up_across_sites() {
-    let mut builder = perceptron(4, Link::Identity);
-    let (mut first, second) = (builder.rows(30), builder.rows(300));
-    let [own, other] = [&first, &second].map(|rows| tally(&builder.network, rows).unwrap());
-    first.append(second);
-    let sum: Vec<u64> = own.iter().zip(other).map(|(a, b)| a + b).collect();
-    assert_eq!(sum, tally(&builder.network, &first).unwrap());
-    let nothing =
-        from_tally(&builder.network, &builder.settings(Reveal::Label), &vec![0; sum.len()]);
-    assert_eq!(nothing.unwrap_err(), Error::Tally);
 }
 
 #[test]

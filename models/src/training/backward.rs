@@ -1,7 +1,8 @@
 //! Backpropagation. A value's *slopes* are the derivatives of each row's loss in it.
 
 use super::linear::{self, Layer};
-use super::{Labelled, loss};
+use super::loss;
+use super::steady::{Table, keep_if, tame};
 use crate::float::{Activation, Network, Operation};
 
 /// One batch, forwards and backwards.
@@ -14,8 +15,14 @@ pub(super) struct Pass<'a> {
 }
 
 impl<'a> Pass<'a> {
-    pub fn new(network: &'a Network, rows: Labelled) -> Self {
-        let (values, widths) = (network.trace(rows.values), network.widths());
+    /// Goes back from the traced `values`. With a steady network's `tables`, it stays steady.
+    pub fn new(
+        network: &'a Network,
+        values: Vec<Vec<f32>>,
+        labels: &[u32],
+        tables: Option<&[Table]>,
+    ) -> Self {
+        let widths = network.widths();
         let mut slopes: Vec<Vec<f32>> = vec![Vec::new()];
         for (node, value) in network.nodes.iter().zip(&values[1..]) {
             let trained = matches!(node.operation, Operation::Linear { .. })
@@ -24,14 +31,25 @@ impl<'a> Pass<'a> {
         }
         let head = network.heads[0].value;
         slopes[head].clone_from(&values[head]);
-        let losses = loss::cross_entropy(&mut slopes[head], rows.labels);
+        let losses = loss::cross_entropy(&mut slopes[head], labels);
         for (place, node) in network.nodes.iter().enumerate().rev() {
             let (earlier, own) = slopes.split_at_mut(place + 1);
+            let table = tables.map(|tables| &tables[place]);
+            if table.is_some() {
+                tame(&mut own[0]);
+            }
             if node.operation.inputs().iter().any(|&input| !earlier[input].is_empty()) {
-                pass_back(&node.operation, &own[0], earlier, &values, &widths);
+                pass_back(&node.operation, table, &own[0], earlier, &values, &widths);
             }
         }
         Self { network, values, slopes, losses }
+    }
+
+    /// The slopes of one row's scores: its chances, less 1 for its class.
+    pub fn errors(&self, row: usize) -> &[f32] {
+        let all = &self.slopes[self.network.heads[0].value];
+        let width = all.len() / self.losses.len();
+        &all[row * width..][..width]
     }
 
     pub fn layers(&self) -> Vec<Layer<'_>> {
@@ -50,6 +68,7 @@ impl<'a> Pass<'a> {
 /// Adds what an operation's `own` slopes contribute to those of its inputs.
 fn pass_back(
     operation: &Operation,
+    table: Option<&Table>,
     own: &[f32],
     slopes: &mut [Vec<f32>],
     values: &[Vec<f32>],
@@ -92,23 +111,32 @@ fn pass_back(
                     let members = window.iter().flatten().map(|&place| place as usize);
                     if matches!(operation, Operation::SumPool { .. }) {
                         members.for_each(|place| slopes[place] += slope);
-                    } else if let Some(place) = members.max_by(|&a, &b| row[a].total_cmp(&row[b])) {
-                        slopes[place] += slope;
+                    } else if let Some(place) = members.map(|it| ranked(row[it], it)).max() {
+                        slopes[place as u32 as usize] += slope;
                     }
                 }
             }
         }
         Operation::Activate { input, function: Activation::Clip { low, high } } => {
-            let passed = |(&slope, x): (&f32, &f32)| if low < x && x < high { slope } else { 0.0 };
+            let passed = |(&slope, x): (&f32, &f32)| keep_if((low < x) & (x < high), slope);
             add(&mut slopes[*input], own.iter().zip(&values[*input]).map(passed));
         }
         Operation::Activate { input, function: Activation::Curve(curve) } => {
             let inputs = values[*input].iter().zip((0..widths[*input]).cycle());
-            let terms =
-                own.iter().zip(inputs).map(|(own, (&x, place))| own * curve.slope(place, x));
+            let slope = |place, x| match table {
+                Some(table) => table.piece(place, x)[0],
+                None => curve.slope(place, x),
+            };
+            let terms = own.iter().zip(inputs).map(|(own, (&x, place))| own * slope(place, x));
             add(&mut slopes[*input], terms);
         }
     }
+}
+
+/// An integer that orders as `value` does and ends in `place`, so that a maximum needs no branch.
+fn ranked(value: f32, place: usize) -> i64 {
+    let bits = value.to_bits().cast_signed();
+    i64::from(bits ^ ((bits >> 31) & i32::MAX)) << 32 | place as i64
 }
 
 fn add(sums: &mut [f32], terms: impl Iterator<Item = f32>) {

@@ -6,12 +6,16 @@
 
 use nalgebra::{DMatrixView, DMatrixViewMut};
 
+use super::Clipping;
+use super::backward::Pass;
 use super::linear::{Layer, is_dense, transposed};
+use super::steady::tame;
 
 /// The length of a gradient that reaches the clip norm.
-pub const CLIP_UNITS: f64 = FACTOR_UNITS * FACTOR_UNITS;
+pub const CLIP_UNITS: f64 = (1 << 30) as f64;
 
-const FACTOR_UNITS: f64 = (1 << 15) as f64;
+/// The length of a dense layer's input. Most units go to the slopes, which a low risk makes small.
+const INPUT_UNITS: f64 = (1 << 14) as f64;
 /// Covers the rounding of the lengths themselves.
 const MARGIN: f64 = 1.0 - 1e-6;
 
@@ -19,7 +23,7 @@ fn squared_length(values: &[f32]) -> f64 {
     values.iter().map(|&x| f64::from(x).powi(2)).sum()
 }
 
-/// Towards zero, with 0 for NaN.
+/// Towards zero.
 fn whole(value: f32, factor: f64) -> f64 {
     f64::from((f64::from(value) * factor) as i32)
 }
@@ -45,6 +49,7 @@ impl<'a> Part<'a> {
         } else {
             let mut gradient = vec![0.0; layer.parameters.len()];
             layer.add_gradient(row..row + 1, &mut gradient);
+            tame(&mut gradient);
             Self::Whole(gradient)
         }
     }
@@ -59,22 +64,35 @@ impl<'a> Part<'a> {
     }
 }
 
-/// A row whose gradient is not finite adds nothing. Doubles hold the sum of a block exactly.
-pub(super) fn sum(layers: &[Layer], rows: usize, clip: f64) -> Vec<i64> {
+/// The length of a row's `errors`, as a part of the longest that another label would give.
+fn surprise(errors: &[f32], label: u32) -> f64 {
+    let length = squared_length(errors);
+    if let [_] = errors {
+        return length.sqrt() / length.sqrt().max(1.0 - length.sqrt());
+    }
+    let chances = errors.iter().zip(0..).map(|(&x, class)| x + f32::from(class == label));
+    let (own, least) = (errors[label as usize] + 1.0, chances.fold(1.0, f32::min));
+    (length / (length + 2.0 * f64::from(own - least))).sqrt()
+}
+
+/// Over the first rows of a steady `pass`, one for each label. Doubles hold that sum exactly.
+pub(super) fn sum(pass: &Pass, labels: &[u32], clipping: Clipping) -> Vec<i64> {
+    let layers = &pass.layers();
     let mut sum = vec![0.0; layers.last().map_or(0, |layer| layer.parameters.end)];
     let mut factors = vec![(Vec::new(), Vec::new()); layers.len()];
-    for row in 0..rows {
+    for (row, &label) in labels.iter().enumerate() {
         let parts: Vec<Part> = layers.iter().map(|layer| Part::of(layer, row)).collect();
         let length = parts.iter().map(Part::squared_length).sum::<f64>().sqrt();
-        if !length.is_finite() {
-            continue;
-        }
-        let scale = MARGIN * CLIP_UNITS / length.max(clip);
+        let factor = match clipping {
+            Clipping::At(clip) => length.max(clip.into()).recip(),
+            Clipping::Even => surprise(pass.errors(row), label).min(1.0) / length.max(1e-30),
+        };
+        let scale = MARGIN * CLIP_UNITS * factor;
         for ((part, layer), (all_slopes, all_inputs)) in parts.iter().zip(layers).zip(&mut factors)
         {
             match part {
                 Part::Factors { slopes, input, input_length } => {
-                    let share = FACTOR_UNITS / input_length;
+                    let share = INPUT_UNITS / input_length;
                     all_inputs.extend(input.iter().chain(&[1.0]).map(|&x| whole(x, share)));
                     all_slopes.extend(slopes.iter().map(|&x| whole(x, scale / share)));
                 }

@@ -1,22 +1,73 @@
-//! The classification loss.
+//! The classification loss. It takes the same steps for any scores, which the system's `exp` and
+//! `ln` do not.
 
-use crate::float::{Curve, Link};
+use std::f64::consts::LN_2;
+
+/// A class this far behind the best has a chance of 0. Left alone, tiny chances turn into
+/// subnormal numbers, which are very slow.
+const HOPELESS: f32 = -27.0;
 
 /// Gives each row's cross-entropy, and replaces its scores by the loss's derivative in them.
 pub(super) fn cross_entropy(scores: &mut [f32], labels: &[u32]) -> Vec<f32> {
     let Some(width) = scores.len().checked_div(labels.len()) else { return Vec::new() };
     let of_row = |(scores, &label): (&mut [f32], &u32)| {
         if let [logit] = scores {
-            let loss = Curve::Softplus.at(0, if label == 1 { -*logit } else { *logit });
-            *logit = Curve::Sigmoid.at(0, *logit) - label as f32;
+            let mut pair = [0.0, *logit];
+            let loss = of_scores(&mut pair, label as usize);
+            *logit = pair[1];
             return loss;
         }
-        Link::LogSoftmax.apply(scores);
-        let loss = -scores[label as usize];
-        // Left alone, tiny probabilities turn into subnormal numbers, which are very slow.
-        scores.iter_mut().for_each(|score| *score = if *score < -30.0 { 0.0 } else { score.exp() });
-        scores[label as usize] -= 1.0;
-        loss
+        of_scores(scores, label as usize)
     };
     scores.chunks_exact_mut(width).zip(labels).map(of_row).collect()
+}
+
+fn of_scores(scores: &mut [f32], label: usize) -> f32 {
+    let own = scores[label];
+    let loss = softmax(scores) - f64::from(own);
+    scores[label] -= 1.0;
+    loss as f32
+}
+
+/// Turns one row's scores into chances, and gives the logarithm of the sum of their exponentials.
+pub(super) fn softmax(scores: &mut [f32]) -> f64 {
+    let largest = scores.iter().copied().fold(f32::NEG_INFINITY, f32::max);
+    let mut total = 0.0;
+    for score in &mut *scores {
+        let lag = (*score - largest).clamp(HOPELESS, 0.0);
+        *score = super::steady::keep_if(lag != HOPELESS, exp(lag.into()) as f32);
+        total += f64::from(*score);
+    }
+    scores.iter_mut().for_each(|score| *score /= total as f32);
+    f64::from(largest) + ln(total)
+}
+
+/// For `x` from [`HOPELESS`] to 0: Taylor's series at a 64th of it, squared six times.
+fn exp(x: f64) -> f64 {
+    let series =
+        (1..=9).rev().fold(1.0, |rest, power| 1.0 + rest * x * (1.0 / f64::from(64 * power)));
+    (0..6).fold(series, |root, _| root * root)
+}
+
+/// For `x` from 1 up: its exponent, and the series of 2 artanh for its mantissa.
+fn ln(x: f64) -> f64 {
+    let exponent = (x.to_bits() >> 52) as i32 - 1023;
+    let mantissa = x * f64::from_bits(((1023 - exponent).max(0) as u64) << 52);
+    let ratio = (mantissa - 1.0) / (mantissa + 1.0);
+    let series =
+        (0..8).rev().fold(0.0, |rest, k| 1.0 / f64::from(2 * k + 1) + rest * ratio * ratio);
+    f64::from(exponent) * LN_2 + 2.0 * ratio * series
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_series_agree_with_the_system() {
+        for x in (0..=2700).map(|x| f64::from(x) / 100.0) {
+            assert!((exp(-x) * x.exp() - 1.0).abs() < 1e-7, "{x}");
+            assert!((ln(1.0 + 40.0 * x) - (40.0 * x).ln_1p()).abs() < 1e-8, "{x}");
+        }
+    }
 }

@@ -8,18 +8,20 @@ mod clipped;
 mod layers;
 mod linear;
 mod loss;
+mod steady;
+
+use std::ops::Range;
 
 pub use clipped::CLIP_UNITS;
 pub use layers::{LayerError, from_layers};
 use rayon::prelude::*;
+pub use steady::{Clipping, Steady};
 
-use crate::float::{Network, Operation};
+use crate::float::{Network, Node, Operation};
 
 /// Rows for one core at a time. Dense layers need many to be fast; convolutions do not.
 const DENSE_BLOCK_ROWS: usize = 128;
 const CONVOLUTION_BLOCK_ROWS: usize = 8;
-/// The most rows that the forward pass of a dense layer never splits.
-const CLIPPED_BLOCK_ROWS: usize = 64;
 
 /// Rows without gaps, one after another, and the class of each.
 #[derive(Clone, Copy)]
@@ -37,11 +39,11 @@ pub struct Gradient<T> {
 /// The methods that take rows need one head, with a score for each class or one for two classes.
 impl Network {
     pub fn parameters(&self) -> Vec<f32> {
-        self.parameter_lists().collect::<Vec<_>>().concat()
+        parameter_lists(&self.nodes).collect::<Vec<_>>().concat()
     }
 
     pub fn parameter_count(&self) -> usize {
-        self.parameter_lists().map(<[f32]>::len).sum()
+        parameter_lists(&self.nodes).map(<[f32]>::len).sum()
     }
 
     /// Calls `change` with each list of parameters, and its place in the flat vector.
@@ -63,6 +65,25 @@ impl Network {
         });
     }
 
+    /// The places of each list of weights: all parameters but the biases.
+    pub fn weight_places(&self) -> Vec<Range<usize>> {
+        let places = parameter_lists(&self.nodes).scan(0, |end, list| {
+            *end += list.len();
+            Some(*end - list.len()..*end)
+        });
+        places.step_by(2).collect()
+    }
+
+    /// The places of the parameters that are added to the scores as they are, if any are.
+    pub fn score_biases(&self) -> Option<Range<usize>> {
+        let (last, earlier) = self.nodes[..self.heads[0].value].split_last()?;
+        let Operation::Linear { geometry, weights, bias, .. } = &last.operation else {
+            return None;
+        };
+        let start = parameter_lists(earlier).map(<[f32]>::len).sum::<usize>() + weights.len();
+        (geometry.outputs() == bias.len()).then(|| start..start + bias.len())
+    }
+
     /// The cross-entropy of each row.
     pub fn losses(&self, rows: Labelled) -> Vec<f32> {
         loss::cross_entropy(&mut self.scores(rows.values)[0], rows.labels)
@@ -72,29 +93,12 @@ impl Network {
     pub fn gradient(&self, rows: Labelled) -> Gradient<f32> {
         let block_rows = if self.convolves() { CONVOLUTION_BLOCK_ROWS } else { DENSE_BLOCK_ROWS };
         self.by_blocks(rows, block_rows, |block| {
-            let pass = backward::Pass::new(self, block);
+            let pass = backward::Pass::new(self, self.trace(block.values), block.labels, None);
             let mut sum = vec![0.0; self.parameter_count()];
             for layer in pass.layers() {
                 layer.add_gradient(0..block.labels.len(), &mut sum[layer.parameters.clone()]);
             }
             Gradient { losses: pass.losses, sum }
-        })
-    }
-
-    /// Each row's gradient is shortened to at most `clip`, and written in integers with `clip` as
-    /// [`CLIP_UNITS`]. The sum is exact, so a row moves it by no more than that, whatever the weights.
-    pub fn clipped_gradient(&self, rows: Labelled, clip: f32) -> Gradient<i64> {
-        // A matrix product's rounding depends on its shape, and crafted weights can amplify that.
-        // So every block has one shape, or a row's gradient would depend on how many others exist.
-        let block_rows = if self.convolves() { 1 } else { CLIPPED_BLOCK_ROWS };
-        self.by_blocks(rows, block_rows, |block| {
-            let count = block.labels.len();
-            let (mut values, mut labels) = (block.values.to_vec(), block.labels.to_vec());
-            values.resize(values.len() / count * block_rows, 0.0);
-            labels.resize(block_rows, 0);
-            let pass = backward::Pass::new(self, Labelled { values: &values, labels: &labels });
-            let sum = clipped::sum(&pass.layers(), count, clip.into());
-            Gradient { losses: pass.losses[..count].to_vec(), sum }
         })
     }
 
@@ -127,14 +131,14 @@ impl Network {
         }
         all
     }
+}
 
-    fn parameter_lists(&self) -> impl Iterator<Item = &[f32]> {
-        let lists = self.nodes.iter().filter_map(|node| match &node.operation {
-            Operation::Linear { weights, bias, .. } => Some([&weights[..], bias]),
-            _ => None,
-        });
-        lists.flatten()
-    }
+fn parameter_lists(nodes: &[Node]) -> impl Iterator<Item = &[f32]> {
+    let lists = nodes.iter().filter_map(|node| match &node.operation {
+        Operation::Linear { weights, bias, .. } => Some([&weights[..], bias]),
+        _ => None,
+    });
+    lists.flatten()
 }
 
 #[cfg(test)]

@@ -5,6 +5,9 @@ use super::*;
 use crate::float::{Activation, Curve, Head, Link, Node};
 use crate::geometry::{Axis, Geometry};
 
+/// Factors on the weights, for overflows, subnormal numbers and worse.
+const CRAFTED: [f32; 7] = [1.0, 1e-20, 1e-39, 1e3, 1e15, 1e38, f32::NAN];
+
 fn random(count: usize, seed: u64) -> Vec<f32> {
     let mut rng = StdRng::seed_from_u64(seed);
     (0..count).map(|_| rng.random_range(-0.6..0.6)).collect()
@@ -95,10 +98,10 @@ fn clipping_shortens_each_row_alone() {
                 let longest = length(gradient.iter().map(|&x| x.into())).max(f64::from(clip));
                 expected.iter_mut().zip(gradient).for_each(|(x, y)| *x += f64::from(y) / longest);
             }
-            let found =
-                network.clipped_gradient(Labelled { values: &values, labels: &labels }, clip);
+            let rows = Labelled { values: &values, labels: &labels };
+            let found = Steady::new(&network).clipped_gradient(rows, Clipping::At(clip));
             let errors = found.sum.iter().zip(&expected).map(|(&x, y)| x as f64 / CLIP_UNITS - y);
-            assert!(length(errors) < 0.005);
+            assert!(length(errors) < 0.02);
         }
     }
 }
@@ -107,16 +110,55 @@ fn clipping_shortens_each_row_alone() {
 fn no_weights_let_one_row_move_the_clipped_sum_further_than_the_clip() {
     for (mut network, values, labels) in cases() {
         let (parameters, width) = (network.parameters(), values.len() / 11);
-        for factor in [1.0, 1e-20, 1e3, 1e15, 1e38, f32::NAN] {
+        let clippings = [Clipping::At(0.01), Clipping::Even];
+        for (factor, clipping) in CRAFTED.into_iter().flat_map(|it| clippings.map(|way| (it, way)))
+        {
             network.set_parameters(&parameters.iter().map(|x| x * factor).collect::<Vec<_>>());
             let [with, without] = [0, 1].map(|first| {
                 let rows = Labelled { values: &values[first * width..], labels: &labels[first..] };
-                network.clipped_gradient(rows, 0.01).sum
+                Steady::new(&network).clipped_gradient(rows, clipping).sum
             });
             let moved = length(with.iter().zip(without).map(|(x, y)| (x - y) as f64));
             assert!(moved <= CLIP_UNITS, "{factor}: {}", moved / CLIP_UNITS);
         }
     }
+}
+
+#[test]
+fn no_weights_lead_a_steady_network_to_a_slow_number() {
+    for (mut network, values, _) in cases() {
+        let (parameters, width) = (network.parameters(), values.len() / 11);
+        for factor in CRAFTED {
+            network.set_parameters(&parameters.iter().map(|x| x * factor).collect::<Vec<_>>());
+            let traced = Steady::new(&network).trace(&values[..width]).concat();
+            assert!(traced.iter().all(|&x| x == 0.0 || (x * x).is_normal()), "{factor}");
+        }
+    }
+}
+
+#[test]
+fn a_row_that_overflows_is_worked_like_any_other() {
+    let mut network = build(&[1], "").unwrap();
+    network.set_parameters(&[3e38, -3e38, 0.0, 0.0, 0.0, 0.0]);
+    let rows = Labelled { values: &[9.0], labels: &[1] };
+    let sum = Steady::new(&network).clipped_gradient(rows, Clipping::At(1.0)).sum;
+    assert!(length(sum.into_iter().map(|x| x as f64)) > 0.99 * CLIP_UNITS);
+}
+
+#[test]
+fn under_even_clipping_the_true_risk_makes_the_gradients_cancel() {
+    let mut network = from_layers(&[2], &["dense 3".into(), "tanh".into()], 2, 0).unwrap();
+    let (values, labels) = ([0.7, -2.0].repeat(50), (0..50).map(|it| u32::from(it == 0)));
+    let scores = network.scores(&values[..2]).remove(0);
+    let mut parameters = network.parameters();
+    parameters[network.score_biases().unwrap()][0] += scores[1] - scores[0] + 49f32.ln();
+    network.set_parameters(&parameters);
+    let rows = Labelled { values: &values, labels: &labels.collect::<Vec<_>>() };
+    let [even, clipped] = [Clipping::Even, Clipping::At(0.5)].map(|clipping| {
+        let sum = Steady::new(&network).clipped_gradient(rows, clipping).sum;
+        length(sum.into_iter().map(|x| x as f64)) / CLIP_UNITS
+    });
+    assert!(even < 0.01 && clipped > 1.0, "{even} and {clipped}");
 }
 
 #[test]

@@ -10,8 +10,12 @@ impl Wisard {
     pub(crate) fn evaluate(&self, tables: &[u32], codes: &[u32], width: usize) -> Vec<u32> {
         let votes = self.votes(tables, codes, width);
         let winner = |votes: &[u32]| {
-            let most = votes.iter().max();
-            votes.iter().take_while(|&votes| Some(votes) < most).count() as u32
+            // The first with the most, and no early exit, whose time would show the label.
+            let ranked = votes
+                .iter()
+                .zip(0..)
+                .map(|(&votes, class): (_, u32)| u64::from(votes) << 32 | u64::from(!class));
+            !(ranked.fold(0, u64::max) as u32)
         };
         match self.verdict {
             Verdict::Votes => votes,

@@ -33,12 +33,14 @@ fn overview(evaluations: &[Evaluation]) -> String {
             model.clone(),
             metrics.rows.to_string(),
             percent(Some(metrics.accuracy)),
+            percent(metrics.recall.iter().flatten().copied().reduce(f64::min)),
             area(metrics.auroc),
             format!("{:.2} MB", *query_bytes as f64 / 1e6),
             round_trips.to_string(),
         ]
     };
-    let header = vec!["model", "rows", "accuracy", "AUROC", "private query", "round trips"];
+    let header =
+        vec!["model", "rows", "accuracy", "lowest recall", "AUROC", "private query", "round trips"];
     table(header, evaluations.iter().map(row))
 }
 

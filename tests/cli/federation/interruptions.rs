@@ -71,7 +71,11 @@ fn a_site_killed_before_each_of_its_messages_changes_nothing() {
         });
         with_sites(&consortium, 1, hub, || finish(coordination).0);
     });
-    assert_eq!(killed_at.len(), 2 * consortium.terms().0.steps().len());
+    // Steps that may repeat have one purpose.
+    let schedule = consortium.terms().0;
+    let kinds: BTreeSet<_> =
+        schedule.steps().iter().map(|step| (step.round, step.purpose)).collect();
+    assert_eq!(killed_at.len(), 2 * kinds.len());
     let resumed = consortium.open_coordinator(hub, &Arc::default());
     assert!(resumed.half().model().unwrap().onnx().unwrap() == consortium.undisturbed_network());
 }
@@ -151,10 +155,13 @@ fn a_coordinator_killed_between_any_two_writes_changes_nothing() {
     let consortium = Consortium::new(&[LARGER_NETWORK, TWO_ROUNDS, "local_steps = 2\n", NO_NOISE]);
     let hub = unused_address(&consortium);
     with_sites(&consortium, 0, hub, || {
-        for step in 0..consortium.terms().0.steps().len() as u32 {
+        let mut finished = None;
+        while let Some((step, _)) = open_request(&consortium) {
             // No finished step is lost, and none is taken for finished.
-            assert_eq!(open_request(&consortium).unwrap().0, step);
+            assert!(finished.replace(step) < Some(step));
             take_one_sum(&consortium, hub, false);
+            let is_last = step as usize == consortium.terms().0.last_step();
+            assert!(is_last || open_request(&consortium).unwrap().0 == step);
             take_one_sum(&consortium, hub, true);
             assert!(open_request(&consortium) == open_request(&consortium));
         }
@@ -170,7 +177,9 @@ fn with_min_sites_a_round_that_may_have_been_opened_is_not_summed_again() {
     let consortium = Consortium::new(&[NETWORK, TWO_ROUNDS, DROPOUTS, NOISE]);
     let hub = unused_address(&consortium);
     with_sites(&consortium, 0, hub, || {
-        take_one_sum(&consortium, hub, true);
+        for _ in consortium.terms().0.steps().iter().take_while(|step| step.round.is_none()) {
+            take_one_sum(&consortium, hub, true);
+        }
         take_one_sum(&consortium, hub, false);
         let (network, report) = hand_over(&consortium, hub);
         let lost: Vec<_> = report.rounds.iter().map(|round| round.rolled_back.is_some()).collect();

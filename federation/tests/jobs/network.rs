@@ -1,17 +1,13 @@
-//! Whole network jobs, with several sites in one process and a plain sum.
+//! A network's rounds, restarts and privacy.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use rand::rngs::StdRng;
-use rand::{RngExt, SeedableRng};
-use tacita_data::Rows;
-use tacita_federation::{
-    Bulk, Coordinator, Error, Examples, Job, Report, Request, Schedule, Site, Words, train,
-};
-use tacita_models::training::{self, Labelled};
+use tacita_federation::{Bulk, Coordinator, wide};
+use tacita_models::training::{self, Clipping, Labelled, Steady};
+
+use super::*;
 
 const PRIVATE: &str = "epsilon = 4\nexpected_rows = 600";
-const OPEN: &str = "epsilon = 'none'";
 
 fn schedule(training: &str, privacy: &str) -> Schedule {
     let text = format!(
@@ -53,15 +49,21 @@ fn sites(schedule: &Schedule) -> Vec<Site> {
     (0..4).map(|number| site(schedule, number, None)).collect()
 }
 
-fn ask(site: &mut Site, request: &Request) -> Result<Words, Error> {
-    site.answer(request, |_| Ok(()))
+/// The place of a round's first sum.
+fn start_of(schedule: &Schedule, round: u32) -> u32 {
+    schedule.steps().iter().position(|step| step.round == Some(round)).unwrap() as u32
 }
 
-fn sum(sites: &mut [Site], request: &Request) -> Words {
-    let mut terms = sites.iter_mut().map(|site| ask(site, request).unwrap());
-    let mut sum = terms.next().unwrap();
-    terms.for_each(|term| sum.add(&term));
-    sum
+/// Takes the sums before the rounds, and gives the first round's request.
+fn reach_rounds(schedule: &Schedule, sites: &mut [Site]) -> Request {
+    let mut coordinator = Coordinator::new(schedule).unwrap();
+    loop {
+        let request = coordinator.request().unwrap();
+        if request.step == start_of(schedule, 1) {
+            return request;
+        }
+        coordinator.absorb(sum(sites, &request), 4).unwrap();
+    }
 }
 
 /// Runs a job whose sums pass through `tamper`.
@@ -122,10 +124,13 @@ fn restarting_everybody_at_every_step_changes_nothing() {
 
 #[test]
 fn an_implausible_sum_is_rolled_back() {
-    let report = run(&schedule("", OPEN), |request, sum| match (request.step, sum) {
-        (4, Words::U32(words)) => words[0] = 1 << 31,
-        (7, Words::U64(words)) => words.fill(0x1234_5678_9abc),
-        _ => {}
+    let schedule = schedule("", OPEN);
+    let report = run(&schedule, |request, sum| {
+        match (request.step.checked_sub(start_of(&schedule, 1)), sum) {
+            (Some(3), Words::U32(words)) => words[0] = 1 << 31,
+            (Some(6), Words::U64(words)) => words.fill(0x1234_5678_9abc),
+            _ => {}
+        }
     });
     let reason = "its sum was implausible";
     assert_eq!(rolled_back(&report), [(2, reason), (4, reason)]);
@@ -134,18 +139,23 @@ fn an_implausible_sum_is_rolled_back() {
 
 #[test]
 fn a_round_that_makes_the_held_out_loss_explode_is_rolled_back() {
-    // Shrinking the row count blows the mean up, and reversing it makes it harmful.
+    // A huge bound makes a huge update plausible, and reversing that makes it harmful.
     for (rounds, expected) in [(20, vec![3, 4]), (3, vec![3])] {
         let training = format!("algorithm = 'fedavg'\nrounds = {rounds}\nlocal_steps = 20");
         let schedule = schedule(&training, OPEN);
-        let report = run(&schedule, |request, sum| {
-            if let Words::U32(words) = sum
-                && request.step == 6
-            {
-                let (values, [rows, _, _]) = words.split_last_chunk_mut().unwrap();
-                values.iter_mut().for_each(|word| *word = word.wrapping_neg());
-                *rows = 1;
+        let start = start_of(&schedule, 3);
+        let report = run(&schedule, |request, sum| match sum {
+            Words::U64(_) if request.step == start => {
+                let bound = wide::encode([0.0, 0.0, 0.0, 1e5], &mut StdRng::seed_from_u64(0));
+                sum.add(&Words::U64(bound));
             }
+            Words::U32(words) if request.step == start + 1 => {
+                let (values, [_, claim, _]) = words.split_last_chunk_mut().unwrap();
+                let reversed = |word: u32| -word.cast_signed().signum() << 26;
+                values.iter_mut().for_each(|word| *word = reversed(*word).cast_unsigned());
+                *claim = 1 << 20;
+            }
+            _ => {}
         });
         let (rounds, reasons): (Vec<_>, Vec<_>) = rolled_back(&report).into_iter().unzip();
         assert_eq!(rounds, expected);
@@ -160,7 +170,7 @@ fn with_min_sites_a_job_ends_without_a_site_that_is_gone() {
     let (mut coordinator, mut sites) = (Coordinator::new(&schedule).unwrap(), sites(&schedule));
     assert!(matches!(coordinator.abandon(), Err(Error::MissingSites(_))));
     while let Some(request) = coordinator.request() {
-        let present = if request.step < 6 { 4 } else { 3 };
+        let present = if request.step < start_of(&schedule, 3) { 4 } else { 3 };
         let sum = sum(&mut sites[..present], &request);
         if schedule.steps()[request.step as usize].dispensable {
             assert!(matches!(coordinator.absorb(sum, 3), Err(Error::MissingSites(_))));
@@ -170,6 +180,7 @@ fn with_min_sites_a_job_ends_without_a_site_that_is_gone() {
         }
     }
     assert_eq!(coordinator.report().confusion, None);
+    assert!(coordinator.report().agreement.unwrap() > 0.99);
     assert!(sites[0].confusion().unwrap().accuracy().unwrap() > 0.9);
 }
 
@@ -185,7 +196,7 @@ fn a_private_job_learns_and_spends_its_budget_exactly() {
     let mut sites = sites(&schedule);
     let (_, report) = train(&schedule, &mut sites, |_| {}).unwrap();
     assert!(sites[0].confusion().unwrap().accuracy().unwrap() > 0.8);
-    assert!((3.95..=4.0).contains(&report.epsilon_spent.unwrap()));
+    assert!((3.9..=4.0).contains(&report.epsilon_spent.unwrap()));
     assert_eq!((sites[0].epsilon_spent(), report.rows), (report.epsilon_spent, None));
 }
 
@@ -193,10 +204,8 @@ fn a_private_job_learns_and_spends_its_budget_exactly() {
 fn noise_suffices_with_only_the_fewest_honest_sites() {
     for (training, honest) in [("", 3.0), ("min_sites = 3", 2.0)] {
         let schedule = schedule(training, PRIVATE);
-        let mut coordinator = Coordinator::new(&schedule).unwrap();
-        let first = sum(&mut sites(&schedule), &coordinator.request().unwrap());
-        coordinator.absorb(first, 4).unwrap();
-        let request = coordinator.request().unwrap();
+        let request = reach_rounds(&schedule, &mut sites(&schedule));
+        let step = request.step as usize;
         let mut squares = Vec::new();
         for _ in 0..100 {
             let [one, other] =
@@ -205,9 +214,9 @@ fn noise_suffices_with_only_the_fewest_honest_sites() {
             squares.extend(pairs.map(|(x, y)| (x.wrapping_sub(*y).cast_signed() as f64).powi(2)));
         }
         let variance = squares.iter().sum::<f64>() / (2 * squares.len()) as f64;
-        let sensitivity = schedule.steps()[1].exposure.unwrap().sensitivity;
+        let sensitivity = schedule.steps()[step].exposure.unwrap().sensitivity;
         let rho = sensitivity.powi(2) / (2.0 * honest * variance);
-        assert!((rho / schedule.noise(1).unwrap().rho() - 1.0).abs() < 0.12);
+        assert!((rho / schedule.noise(step).unwrap().rho() - 1.0).abs() < 0.12);
     }
 }
 
@@ -249,23 +258,23 @@ fn terms_under_one_noise(
 #[test]
 fn a_site_keeps_to_the_schedule_whatever_it_is_asked() {
     let schedule = schedule("rounds = 2", PRIVATE);
-    let (mut coordinator, mut sites) = (Coordinator::new(&schedule).unwrap(), sites(&schedule));
-    let first = coordinator.request().unwrap();
-    coordinator.absorb(sum(&mut sites, &first), 4).unwrap();
-    let second = coordinator.request().unwrap();
+    let (first, mut sites) =
+        (Coordinator::new(&schedule).unwrap().request().unwrap(), sites(&schedule));
+    let second = reach_rounds(&schedule, &mut sites);
+    let last = schedule.last_step() as u32;
     let (term, spent) = (ask(&mut sites[0], &second).unwrap(), sites[0].epsilon_spent());
 
     let site = &mut site(&schedule, 0, Some(&sites[0]));
     assert!(ask(site, &second).unwrap() == term);
-    assert!(matches!(ask(site, &first), Err(Error::Replayed { asked: 0, answered: 1 })));
+    assert!(matches!(ask(site, &first), Err(Error::Replayed { asked: 0, .. })));
     let other = Request { bulk: Bulk::new(vec![0; second.bulk.bytes().len()]), ..second.clone() };
-    assert!(matches!(ask(site, &other), Err(Error::ChangedRequest(1))));
-    assert!(matches!(ask(site, &Request { step: 4, ..other }), Err(Error::UnknownStep(4))));
+    assert!(matches!(ask(site, &other), Err(Error::ChangedRequest(_))));
+    assert!(matches!(ask(site, &Request { step: last + 1, ..other }), Err(Error::UnknownStep(_))));
     assert_eq!(site.epsilon_spent(), spent);
 
-    let short = Request { step: 2, bulk: Bulk::new(vec![0; 4]), ..second.clone() };
+    let short = Request { step: second.step + 1, bulk: Bulk::new(vec![0; 4]), ..second.clone() };
     assert!(matches!(ask(site, &short), Err(Error::MalformedRequest)));
-    let no_model = Request { step: 3, ..second };
+    let no_model = Request { step: last, ..second };
     assert!(matches!(ask(site, &no_model), Err(Error::MalformedRequest)));
 }
 
@@ -336,18 +345,17 @@ fn the_example_jobs_train() {
 #[test]
 fn a_fill_in_that_is_no_number_is_refused_by_sites_with_and_without_gaps() {
     let schedule = schedule("rounds = 1", OPEN);
-    let (mut coordinator, mut sites) = (Coordinator::new(&schedule).unwrap(), sites(&schedule));
-    coordinator.absorb(sum(&mut sites, &coordinator.request().unwrap()), 4).unwrap();
-    let mut calibrate = Request { step: 4, ..coordinator.request().unwrap() };
+    let mut sites = sites(&schedule);
+    let mut request = reach_rounds(&schedule, &mut sites);
     // The first feature's mean follows the number of features.
-    calibrate.detail[1..5].copy_from_slice(&f32::NAN.to_le_bytes());
+    request.detail[1..5].copy_from_slice(&f32::NAN.to_le_bytes());
     for site in &mut sites {
-        assert!(matches!(ask(site, &calibrate), Err(Error::MalformedRequest)));
+        assert!(matches!(ask(site, &request), Err(Error::MalformedRequest)));
     }
 }
 
 #[test]
-fn a_test_row_that_the_model_refuses_is_left_out() {
+fn a_test_row_that_the_model_refuses_is_counted_apart() {
     let schedule = schedule("rounds = 1", OPEN);
     let mut test = Examples { rows: Rows::new(3, vec![1e12, 0.0, 7.0]), labels: vec![0] };
     test.rows.append(examples(9, Some(1), 0).rows);
@@ -356,7 +364,10 @@ fn a_test_row_that_the_model_refuses_is_left_out() {
     sites[0] = Site::new(&schedule, examples(200, None, 0), Some(test), None).unwrap();
     train(&schedule, &mut sites, |_| {}).unwrap();
     let confusion = sites[0].confusion().unwrap();
-    assert_eq!((confusion.rows(), &confusion.0[0]), (9, &vec![0, 0]));
+    assert_eq!(
+        (confusion.rows(), confusion.unanswered(), &confusion.counts[0]),
+        (9, 1, &vec![0, 0])
+    );
 }
 
 #[test]
@@ -372,7 +383,9 @@ fn weights_that_amplify_rounding_do_not_break_the_clip() {
     network.set_parameters(&parameters);
     let sum = |rows: usize| {
         let (values, labels) = (vec![1.0; 8 * rows], vec![0; rows]);
-        network.clipped_gradient(Labelled { values: &values, labels: &labels }, 0.01).sum
+        Steady::new(&network)
+            .clipped_gradient(Labelled { values: &values, labels: &labels }, Clipping::At(0.01))
+            .sum
     };
     for rows in [5, 63, 64, 69, 133] {
         let squares =

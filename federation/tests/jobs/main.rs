@@ -1,0 +1,70 @@
+//! Whole built-in jobs, with several sites in one process and a plain sum.
+
+mod cards;
+mod mistakes;
+mod network;
+mod risks;
+mod sums;
+
+use std::path::Path;
+
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
+use tacita_data::Rows;
+use tacita_federation::{Error, Examples, Job, Report, Request, Schedule, Site, Words, train};
+use tacita_models::{Answer, Model};
+
+const OPEN: &str = "epsilon = 'none'";
+const LOGISTIC: &str = "kind = 'network'\nlayers = []\nreveal = 'scores'";
+const WISARD: &str = "kind = 'wisard'";
+
+/// A job of three sites, on the columns `a` and `b`.
+fn table_job(data: &str, model: &str, privacy: &str) -> Schedule {
+    job(&format!("label = 'y'\nfeatures = ['a', 'b']\n{data}"), model, privacy)
+}
+
+fn job(data: &str, model: &str, privacy: &str) -> Schedule {
+    let text = format!(
+        "name = 'test'\ncoordinator = 'k'\nsites = {{ a = 'a', b = 'b', c = 'c' }}
+        [data]\nclasses = [0, 1]\n{data}\n[model]\n{model}\n[privacy]\n{privacy}"
+    );
+    Schedule::federated(&Job::parse(&text, Path::new("")).unwrap()).unwrap()
+}
+
+/// `a` is from 50 to 90, and the log odds rise by 0.1 with each unit of it, from `odds_at_70`.
+/// `b` says nothing, and is made from the row's number and a random fraction.
+fn patients(rows: usize, seed: u64, odds_at_70: f32, b: impl Fn(usize, f32) -> f32) -> Examples {
+    let mut random = StdRng::seed_from_u64(seed);
+    let (mut values, mut labels) = (Vec::new(), Vec::new());
+    for row in 0..rows {
+        let a: f32 = random.random_range(50.0..90.0);
+        let odds = odds_at_70 * (0.1 * (a - 70.0)).exp();
+        labels.push(random.random_bool((odds / (1.0 + odds)).into()).into());
+        values.extend([a, b(row, random.random())]);
+    }
+    Examples { rows: Rows::new(2, values), labels }
+}
+
+fn run(schedule: &Schedule, parts: [Examples; 3]) -> Result<(Model, Report), Error> {
+    let mut sites = parts.map(|part| Site::new(schedule, part.clone(), Some(part), None).unwrap());
+    train(schedule, &mut sites, |_| {})
+}
+
+/// The chance of the second class.
+fn risk(model: &Model, row: &[f32]) -> f64 {
+    match &model.predict(&Rows::new(row.len(), row.into()), 0).unwrap()[0][0] {
+        Answer::Class { scores, .. } => scores[1],
+        _ => unreachable!("a job has classes"),
+    }
+}
+
+fn ask(site: &mut Site, request: &Request) -> Result<Words, Error> {
+    site.answer(request, |_| Ok(()))
+}
+
+fn sum(sites: &mut [Site], request: &Request) -> Words {
+    let mut terms = sites.iter_mut().map(|site| ask(site, request).unwrap());
+    let mut sum = terms.next().unwrap();
+    terms.for_each(|term| sum.add(&term));
+    sum
+}

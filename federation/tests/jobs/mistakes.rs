@@ -1,0 +1,96 @@
+//! One site's mistake stops the job, or does no harm.
+
+use super::*;
+
+const RANGES: &str = "ranges = { a = [0, 100], b = [0, 500] }";
+const PRIVATE: &str = "epsilon = 8\nexpected_rows = 3000";
+const QUICK: &str = "kind = 'network'\nlayers = []\n[training]\nrounds = 2";
+
+/// Sites whose column `b` is made by `usual`, but the last, whose is made by `odd`.
+fn parts(usual: fn(f32) -> f32, odd: impl Fn(f32) -> f32) -> [Examples; 3] {
+    let part =
+        |seed| patients(1000, seed, 1.0, |_, it| if seed == 2 { odd(it) } else { usual(it) });
+    [0, 1, 2].map(part)
+}
+
+#[test]
+fn a_column_in_other_units_stops_the_job_unless_it_may_differ() {
+    let usual = |fraction| 1.0 + fraction;
+    for (model, privacy) in [(QUICK, OPEN), (QUICK, PRIVATE), (WISARD, OPEN), (WISARD, PRIVATE)] {
+        let outcome = |data: &str, factor: f32| {
+            run(&table_job(data, model, privacy), parts(usual, |it| factor * usual(it)))
+        };
+        for factor in [0.001, 0.2, 5.0, 88.4] {
+            let refusal = outcome(RANGES, factor).unwrap_err();
+            assert!(
+                refusal.is_bad_input() && refusal.to_string().contains("of \"b\" are"),
+                "{refusal}"
+            );
+        }
+        outcome(RANGES, 2.8).unwrap();
+        outcome(&format!("{RANGES}\nmay_differ = ['b']"), 88.4).unwrap();
+    }
+}
+
+#[test]
+fn flags_constants_gaps_and_two_common_doses_are_no_difference_in_units() {
+    let level: fn(f32) -> f32 = |fraction| 200.0 + 50.0 * fraction;
+    let doses: fn(f32) -> f32 = |fraction| if fraction < 0.5 { 2.0 } else { 100.0 };
+    let cases: [[fn(f32) -> f32; 2]; 5] = [
+        [level, |_| 3.0],
+        [level, |_| 0.0],
+        [level, |_| f32::NAN],
+        [|it| f32::from(it < 0.01), |it| f32::from(it < 0.9)],
+        [doses, doses],
+    ];
+    for [usual, odd] in cases {
+        for privacy in [OPEN, PRIVATE] {
+            run(&table_job(RANGES, QUICK, privacy), parts(usual, odd)).unwrap();
+        }
+    }
+}
+
+#[test]
+fn a_single_9999_changes_no_risk() {
+    let risks = |odd: Option<f32>| {
+        let mut parts = parts(|it| it, |it| it);
+        let mut values = parts[0].rows.values().to_vec();
+        values[0] = odd.unwrap_or(values[0]);
+        parts[0].rows = Rows::new(2, values);
+        let (model, report) = run(&table_job("", LOGISTIC, OPEN), parts).unwrap();
+        assert_eq!(report.confusion.unwrap().unanswered(), u64::from(odd.is_some()));
+        [55.0, 70.0, 85.0].map(|a| risk(&model, &[a, 0.5]))
+    };
+    for (clean, spoilt) in risks(None).into_iter().zip(risks(Some(9999.0))) {
+        assert!((clean - spoilt).abs() < 0.01, "{clean} and {spoilt}");
+    }
+}
+
+#[test]
+fn a_site_finds_what_it_can_alone() {
+    let screen = |data: &str, b: fn(usize, f32) -> f32| {
+        let found = patients(100, 0, 1.0, b).screen(table_job(data, QUICK, OPEN).job());
+        found.map(|remarks| remarks.concat()).map_err(|error| error.to_string())
+    };
+    assert_eq!(screen(RANGES, |_, it| it), Ok(String::new()));
+    assert!(
+        screen(RANGES, |_, it| 600.0 + it).unwrap_err().starts_with("column \"b\": 100 of its 100")
+    );
+    assert!(screen(RANGES, |_, _| f32::NAN).unwrap().starts_with("column \"b\": it is empty"));
+    for data in [RANGES, ""] {
+        let remark = screen(data, |row, it| if row == 6 { 9999.0 } else { it }).unwrap();
+        assert!(remark.contains("9999 in training row 7"), "{remark}");
+    }
+}
+
+#[test]
+fn images_on_another_scale_than_the_jobs_are_refused() {
+    let images =
+        |top: f32| Examples { rows: Rows::new(4, vec![0.0, 0.3 * top, top, 0.0]), labels: vec![0] };
+    for (range, right, wrong) in [("", 255.0, 1.0), ("pixel_range = [0, 1]", 1.0, 255.0)] {
+        let schedule = job(&format!("image = [1, 2, 2]\n{range}"), QUICK, PRIVATE);
+        assert!(images(right).screen(schedule.job()).unwrap().is_empty());
+        let refusal = images(wrong).screen(schedule.job()).unwrap_err().to_string();
+        assert!(refusal.contains("data.pixel_range"), "{refusal}");
+    }
+}

@@ -1,0 +1,83 @@
+//! No sum gives an honest coordinator one site's own figure.
+
+use tacita_federation::{Coordinator, Width, wide};
+
+use super::*;
+
+/// Every number that a coordinator can read from the short sums of a job. Once the rounds have
+/// begun, only the first `staying` sites answer.
+fn numbers_seen(schedule: &Schedule, mut sites: Vec<Site>, staying: usize) -> Vec<f64> {
+    let (mut coordinator, mut seen) = (Coordinator::new(schedule).unwrap(), Vec::new());
+    while let Some(request) = coordinator.request() {
+        let step = &schedule.steps()[request.step as usize];
+        let present = if step.may_miss_sites { staying } else { sites.len() };
+        let sum = sum(&mut sites[..present], &request);
+        match step.width {
+            Width::U32 => seen.extend(sum.as_u32().iter().rev().take(3).map(|&it| f64::from(it))),
+            Width::U64 if step.words < 10 * wide::WORDS => seen.extend(wide::decode(sum.as_u64())),
+            Width::U64 => {}
+        }
+        coordinator.absorb(sum, present).unwrap();
+    }
+    seen
+}
+
+fn sites(schedule: &Schedule, sizes: &[usize]) -> Vec<Site> {
+    let site =
+        |(seed, &rows)| Site::new(schedule, patients(rows, seed, 1.0, |_, it| it), None, None);
+    (0..).zip(sizes).map(|it| site(it).unwrap()).collect()
+}
+
+#[test]
+fn no_sum_counts_rows_up_to_a_cap() {
+    let schedule = table_job("", &format!("{LOGISTIC}\n[training]\nrounds = 2"), OPEN);
+    let seen = numbers_seen(&schedule, sites(&schedule, &[3000, 4100, 437]), 3);
+    let counts: Vec<f64> =
+        seen.into_iter().filter(|it| (40.0..1e4).contains(it) && it.fract() == 0.0).collect();
+    assert_eq!(counts, [7537.0]);
+}
+
+#[test]
+fn a_round_that_a_site_misses_does_not_count_its_rows() {
+    let mut job = table_job("", &format!("{LOGISTIC}\n[training]\nrounds = 2"), OPEN).job().clone();
+    job.sites.insert("d".into(), "d".into());
+    job.training.min_sites = Some(3);
+    let schedule = Schedule::federated(&job).unwrap();
+    let seen = numbers_seen(&schedule, sites(&schedule, &[300, 410, 200, 437]), 3);
+    assert!(seen.contains(&1347.0) && seen.iter().all(|it| (it - 910.0).abs() > 0.5), "{seen:?}");
+}
+
+#[test]
+fn a_site_that_alone_has_test_rows_keeps_its_result_to_itself() {
+    for model in [LOGISTIC, WISARD] {
+        let schedule = table_job("", model, OPEN);
+        let [training, test] = [8, 9].map(|seed| patients(100, seed, 1.0, |_, it| it));
+        let mut sites = sites(&schedule, &[100, 100]);
+        sites.push(Site::new(&schedule, training, Some(test), None).unwrap());
+        let (_, report) = train(&schedule, &mut sites, |_| {}).unwrap();
+        assert_eq!((report.confusion, sites[2].confusion().unwrap().rows()), (None, 100));
+    }
+}
+
+#[test]
+fn noise_does_not_drag_the_joint_accuracy_down() {
+    // Ten classes make ninety cells of mistakes, which here hold nothing but noise.
+    let mut job = table_job(
+        "ranges = { a = [0, 9], b = [0, 9] }",
+        WISARD,
+        "epsilon = 4\nexpected_rows = 9000",
+    )
+    .job()
+    .clone();
+    job.data.classes = (0..10).map(|class: u32| class.to_string()).collect();
+    let part = |rows: u32| Examples {
+        rows: Rows::new(2, (0..2 * rows).map(|place| (place / 2 % 10) as f32).collect()),
+        labels: (0..rows).map(|row| row % 10).collect(),
+    };
+    let schedule = Schedule::federated(&job).unwrap();
+    let mut sites =
+        [(); 3].map(|()| Site::new(&schedule, part(3000), Some(part(300)), None).unwrap());
+    let joint = train(&schedule, &mut sites, |_| {}).unwrap().1.confusion.unwrap();
+    let error = joint.accuracy().unwrap() - sites[0].confusion().unwrap().accuracy().unwrap();
+    assert!(error.abs() < 3.0 * joint.margin() && joint.margin() < 0.035, "{error}");
+}
