@@ -27,16 +27,31 @@ class InputError(Error, ValueError):
 
     @property
     def answers(self) -> "NDArray[Any] | None":
-        """What the call would have returned, with the refused rows masked."""
+        """What the call would have returned, with the refused rows masked.
+
+        Under the mask is NaN or None, so whole numbers become objects: 0 could pass for a label.
+        """
         import numpy as np
 
         if self._answered is None:
             return None
         rows = len(self._answered) + len(self.refused)
-        blank = np.zeros((rows, *self._answered.shape[1:]), self._answered.dtype)
+        blank = _blank(self._answered.dtype, (rows, *self._answered.shape[1:]))
         answers: NDArray[Any] = np.ma.MaskedArray(blank, mask=True)
         answers[np.delete(np.arange(rows), list(self.refused))] = self._answered
         return answers
+
+
+def _blank(dtype: Any, shape: tuple[int, ...]) -> "NDArray[Any]":
+    import numpy as np
+
+    if not dtype.names:
+        return np.full(shape, np.nan, dtype) if dtype.kind == "f" else np.full(shape, None)
+    fields = {name: _blank(dtype[name].base, shape + dtype[name].shape) for name in dtype.names}
+    blank = np.empty(shape, [(name, it.dtype, dtype[name].shape) for name, it in fields.items()])
+    for name, field in fields.items():
+        blank[name] = field
+    return blank
 
 
 class UnopenedError(Exception):

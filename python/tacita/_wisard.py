@@ -113,7 +113,8 @@ class Wisard(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         data: dict[str, object] = {"classes": [str(name) for name in self.classes_]}
         names = getattr(self, "feature_names_in_", None)
         if image is None and names is not None and not self._shares_thresholds():
-            data |= {"features": names, "label": label}
+            # A series that was worked out from a feature keeps its name.
+            data |= {"features": names, "label": f"{label} class" if label in names else label}
         else:
             if names is not None:
                 warnings.warn(

@@ -96,11 +96,12 @@ def test_a_refused_row_travels_as_a_dummy_and_the_error_has_the_other_answers(cl
             error = pickle.loads(pickle.dumps(raised.value))
             assert list(error.refused) == [1]
             assert error.answers.mask.all(axis=1).tolist() == [False, True, False]
+            assert np.isnan(np.asarray(error.answers)[1]).all()
             np.testing.assert_array_equal(error.answers[[0, 2]], expected[[0, 2]])
         assert client.stats["rows"] == 3 * count
     with pytest.raises(tacita.InputError, match="3 of 3 rows") as raised:
         client.predict(frame[client.features].to_numpy() * 1e6)
-    assert raised.value.answers.tolist() == 3 * [None]
+    assert np.asarray(raised.value.answers).tolist() == 3 * [None]
 
 
 def test_a_model_beyond_the_memory_limit_is_refused(model):

@@ -18,7 +18,7 @@ pub struct Args {
     #[arg(long, value_name = "DATA")]
     calibrate: PathBuf,
     /// Where to write the model
-    #[arg(short, long, value_name = "MODEL")]
+    #[arg(id = "new_model", short = 'o', long = "output", value_name = "MODEL")]
     output: Output,
     #[command(flatten)]
     options: Options,

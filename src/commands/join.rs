@@ -24,7 +24,7 @@ pub struct Args {
     #[command(flatten)]
     seat: SeatArgs,
     /// Where to write the final model [default: model.tacita in the state folder]
-    #[arg(short, long, value_name = "MODEL")]
+    #[arg(id = "new_model", short = 'o', long = "output", value_name = "MODEL")]
     output: Option<Output>,
     /// Check the files and show what the job would release, without connecting
     #[arg(long)]

@@ -24,7 +24,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE", conflicts_with = "test")]
     counts: Option<Output>,
     /// Where to write the model
-    #[arg(short, long, value_name = "MODEL")]
+    #[arg(id = "new_model", short = 'o', long = "output", value_name = "MODEL")]
     output: Output,
 }
 

@@ -47,6 +47,12 @@ impl Guard {
         let mut guard = Self { inputs: inputs.collect(), outputs: Vec::new() };
         for (name, Output(path)) in values(arguments) {
             guard.check(path, name == "counts")?;
+            if name == "new_model" && precious::is_other_than_model(path) {
+                return Err(Error::in_file(
+                    path,
+                    "this is no model, so it will not be overwritten",
+                ));
+            }
         }
         Ok(guard)
     }

@@ -8,6 +8,8 @@ use zeroize::Zeroizing;
 pub(super) enum Kind {
     #[error("a secret key")]
     SecretKey,
+    #[error("a public key")]
+    PublicKey,
     #[error("a site's ledger")]
     Ledger,
     #[error("a WiSARD's counts")]
@@ -19,7 +21,8 @@ pub(super) enum Kind {
 }
 
 /// How each kind of file begins, under any name.
-const OPENINGS: [(&[u8], Kind); 4] = [
+const OPENINGS: [(&[u8], Kind); 5] = [
+    (b"ed25519:", Kind::PublicKey),
     (b"ed25519-secret:", Kind::SecretKey),
     (b"{\"time\":", Kind::Ledger),
     (b"TACITA COUNTS ", Kind::Counts),
@@ -39,11 +42,23 @@ pub(super) fn kind(path: &Path, is_in_own_state: bool) -> Option<Kind> {
     }
 }
 
+/// Whether the file at `path` holds something, and not a model.
+pub(super) fn is_other_than_model(path: &Path) -> bool {
+    start(path).is_some_and(|start| !start.is_empty() && !start.starts_with(b"TACITA"))
+}
+
+/// The first bytes of a regular file.
+fn start(path: &Path) -> Option<Zeroizing<Vec<u8>>> {
+    let mut start = Zeroizing::new(vec![0; 64]);
+    let length =
+        File::open(Some(path).filter(|path| path.is_file())?).ok()?.read(&mut start).ok()?;
+    start.truncate(length);
+    Some(start)
+}
+
 fn opening(path: &Path) -> Option<Kind> {
-    let mut start = Zeroizing::new([0; 64]);
-    let mut file = File::open(Some(path).filter(|path| path.is_file())?).ok()?;
-    let length = file.read(&mut *start).ok()?;
-    let start = start[..length].trim_ascii_start();
+    let start = start(path)?;
+    let start = start.trim_ascii_start();
     OPENINGS.into_iter().find(|(opening, _)| start.starts_with(opening)).map(|(_, kind)| kind)
 }
 

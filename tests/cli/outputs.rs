@@ -57,6 +57,18 @@ fn assert_refused(sandbox: &Sandbox, line: &str, phrase: &str) {
 }
 
 #[test]
+fn a_model_replaces_no_other_kind_of_file() {
+    let sandbox = workplace();
+    sandbox.write("other.csv", "age\n61\n");
+    for command in [TRAIN, JOIN] {
+        let state = if command == JOIN { "--state s" } else { "" };
+        assert_refused(&sandbox, &format!("{command} {state} -o other.csv"), "no model");
+    }
+    assert_refused(&sandbox, "predict rows.csv --local m.tacita -o b.pub", "a public key");
+    sandbox.run(&format!("{TRAIN} -o m.tacita")).succeeds();
+}
+
+#[test]
 fn no_output_replaces_an_input_a_key_a_ledger_or_state() {
     let sandbox = workplace();
     fs::copy(asset("cancer/mlp.onnx"), sandbox.path("net.onnx")).unwrap();

@@ -64,6 +64,22 @@ fn without_an_epsilon_any_other_roster_is_refused() {
 }
 
 #[test]
+fn a_link_to_the_key_leads_to_the_same_ledger() {
+    let consortium = after_a_job(NO_NOISE);
+    let sandbox = &consortium.sandbox;
+    std::fs::rename(sandbox.path("east.key"), sandbox.path("real.key")).unwrap();
+    std::os::unix::fs::symlink("real.key", sandbox.path("east.key")).unwrap();
+    let refuses =
+        || consortium.try_edited(NO_NOISE, "", replacing(&["a", "b"])).fails(2, &["roster"]);
+    refuses();
+    for file in ["ledger", "ledger.seal"] {
+        let [from, to] = ["east", "real"].map(|name| sandbox.path(&format!("{name}.{file}")));
+        std::fs::rename(from, to).unwrap();
+    }
+    refuses();
+}
+
+#[test]
 fn without_an_epsilon_any_other_rows_are_refused_under_any_name() {
     let consortium = after_a_job(NO_NOISE);
     let lines = |file| consortium.sandbox.read(file).lines().count();

@@ -78,7 +78,7 @@ fn seal_of(text: &[u8]) -> String {
 
 fn damaged(how: impl std::fmt::Display) -> io::Error {
     io::Error::other(format!(
-        "it was cut or damaged, and may have forgotten a job: {how}. Restore it and its seal from \
+        "it was cut or damaged, and may have forgotten a job: {how}. Restore it and any seal from \
          a backup"
     ))
 }

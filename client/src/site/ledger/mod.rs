@@ -58,7 +58,11 @@ impl Ledger {
     /// The ledger of `NAME.key` is `NAME.ledger`. With `accept_changes` it lets a job differ from
     /// earlier ones, but not pass the limit.
     pub fn beside(key: &Path, accept_changes: bool) -> Self {
-        Self { path: key.with_extension("ledger"), accept_changes }
+        // Every link to a key must lead to one ledger, but one that is beside a link stays in use.
+        let named = key.with_extension("ledger");
+        let is_in_use = named.exists() || named.with_extension("ledger.seal").exists();
+        let real = key.canonicalize().ok().filter(|_| key.is_symlink() && !is_in_use);
+        Self { path: real.map_or(named, |key| key.with_extension("ledger")), accept_changes }
     }
 
     /// Bounds the joint epsilon of all jobs, past and to come, until the next call. Infinity lifts
