@@ -16,7 +16,7 @@ use super::{Error, Result};
 
 /// An [`Account`], and then what the half saved, which may hold the seed of the latest noise.
 const ACCOUNT: &str = "account";
-/// The latest request's digest, whether the words are wide, and the words.
+/// The salt of the term's commitment, the latest request's digest, whether the words are wide, and the words.
 const TERM: &str = "term";
 const PEERS: &str = "peers";
 const FINISHED: &str = "finished";
@@ -24,7 +24,6 @@ const FINISHED: &str = "finished";
 #[derive(Serialize, Deserialize)]
 struct Account {
     lineage: Lineage,
-    salt: Salt,
     /// The latest step for which this site signed a list of survivors.
     endorsed: Option<u32>,
 }
@@ -75,11 +74,9 @@ impl Memory {
             None if term.is_some() || peers.is_some() || result.is_some() => {
                 return Err(folder.lost(ACCOUNT).into());
             }
-            None => {
-                (Account { lineage: Lineage::fresh(), salt: Salt::fresh(), endorsed: None }, None)
-            }
+            None => (Account { lineage: Lineage::fresh(), endorsed: None }, None),
         };
-        let term = term.map(|bytes| Term::parse(&bytes, &account.salt).ok_or(folder.lost(TERM)));
+        let term = term.map(|bytes| Term::parse(&bytes).ok_or(folder.lost(TERM)));
         Ok(Self {
             term: term.transpose()?,
             audit: Audit::open(path).map_err(Error::Save)?,
@@ -121,8 +118,11 @@ impl Memory {
 
     pub fn save_term(&mut self, request: &Request, words: Words) -> io::Result<()> {
         let (request, is_wide) = (request.digest(), u8::from(words.width() == Width::U64));
-        self.folder.write(TERM, &[&request, &[is_wide], &words.to_le_bytes()])?;
-        self.term = Some(Term::new(request, words, &self.account.salt));
+        // Fresh, so that peers notice a site that has forgotten this step, even if its term is the same.
+        let salt = Salt::fresh();
+        let salt_bytes = Zeroizing::new(postcard::to_stdvec(&salt).expect("a salt serialises"));
+        self.folder.write(TERM, &[&salt_bytes, &request, &[is_wide], &words.to_le_bytes()])?;
+        self.term = Some(Term::new(request, words, &salt));
         Ok(())
     }
 
@@ -192,10 +192,11 @@ impl Term {
         Self { request, commitment: salt.commit(&request, &words), words }
     }
 
-    fn parse(bytes: &[u8], salt: &Salt) -> Option<Self> {
-        let (&request, rest) = bytes.split_first_chunk()?;
+    fn parse(bytes: &[u8]) -> Option<Self> {
+        let (salt, rest) = postcard::take_from_bytes(bytes).ok()?;
+        let (&request, rest) = rest.split_first_chunk()?;
         let (&is_wide, words) = rest.split_first()?;
         let width = if is_wide == 0 { Width::U32 } else { Width::U64 };
-        Some(Self::new(request, Words::from_le_bytes(width, words), salt))
+        Some(Self::new(request, Words::from_le_bytes(width, words), &salt))
     }
 }

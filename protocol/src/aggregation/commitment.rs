@@ -12,7 +12,7 @@ use crate::domain;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Commitment([u8; 16]);
 
-/// A site's secret for one job.
+/// A site's secret for one term.
 #[derive(Serialize, Deserialize, Zeroize, ZeroizeOnDrop)]
 pub struct Salt([u8; 32]);
 

@@ -216,13 +216,18 @@ fn no_term_is_repeated_beside_a_site_that_began_again() {
 
 #[test]
 fn no_term_is_repeated_beside_a_site_that_was_restored_from_a_backup() {
-    let mut rogue = Rogue::new(&[NETWORK, TWO_ROUNDS, NOISE]);
+    // Without noise its term would be the same, but it has forgotten what it signed.
+    [NOISE, NO_NOISE].into_iter().for_each(restore_a_site);
+}
+
+fn restore_a_site(privacy: &str) {
+    let mut rogue = Rogue::new(&[NETWORK, TWO_ROUNDS, privacy]);
     let (state, round) = (rogue.consortium.sandbox.path(SITES[0]), rogue.round.clone());
     let backup = files(&state);
     rogue.sum(&round);
     rogue.stop(0);
     restore(&state, &backup);
-    // The site draws new noise, and cannot know that. Its peers do, also after a restart.
+    // The site cannot know that it has answered. Its peers do, also after a restart.
     [0, 1].into_iter().for_each(|site| rogue.restart(site));
     let adverts = ToSite::Adverts(rogue.adverts(&round));
     for peer in 1..SITES.len() {
