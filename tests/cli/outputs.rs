@@ -77,7 +77,7 @@ fn no_output_replaces_an_input_a_key_a_ledger_or_state() {
     sandbox.write("b.ledger", "");
     let state = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/job-state-1");
     fs::create_dir(sandbox.path("old")).unwrap();
-    fs::copy(state.join("east/account"), sandbox.path("old/account")).unwrap();
+    fs::copy(state.join("wisard-untested/east/account"), sandbox.path("old/account")).unwrap();
     sandbox.write("old/audit.log", "what was sent\n");
 
     for (start, input) in [
