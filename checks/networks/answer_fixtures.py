@@ -63,6 +63,7 @@ def from_torch(rows: Array) -> Iterator[tuple[str, Array]]:
         ("powers", 2, lambda z: 5 * 10**z),
         ("expm1", 1, lambda z: (2 * z).exp() - 1),
         ("softplus", 2, lambda z: nn.functional.softplus(3 * z)),
+        ("pressures", 2, lambda z: z + 100),
     ]:
         path, dynamo = ANSWERS / f"{name}.onnx", name == "softplus"
         yield name, export(Ending(outputs, end), torch.from_numpy(rows), path, dynamo)

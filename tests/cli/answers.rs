@@ -140,6 +140,7 @@ fn a_doubtful_answer_is_refused_with_the_flag_that_settles_it() {
         ("mask_logits", "", "--answer mask"),
         ("tanh", "", "they come from an activation; pass --answer"),
         ("units", "", "by far the largest in every calibration row"),
+        ("pressures", "", "all of them are above 10"),
         ("exp", "--answer labels", "holds no logits"),
         ("decided", "--answer values", "decides for each score"),
         ("logits", "--answer label,values", "a kind for each output"),

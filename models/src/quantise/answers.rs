@@ -95,9 +95,17 @@ impl Question<'_> {
             Some("they come from an activation")
         } else if self.has_a_certain_winner() {
             Some("the same one is by far the largest in every calibration row")
+        } else if self.are_all_large() {
+            Some("all of them are above 10 in most calibration rows")
         } else {
             None
         }
+    }
+
+    /// Training on one label leaves the sum of the logits near 0.
+    fn are_all_large(&self) -> bool {
+        let is_large = |row: &&&[f32]| row.iter().all(|&score| f64::from(score) > CERTAIN_LEAD);
+        2 * self.rows.iter().filter(is_large).count() > self.rows.len()
     }
 
     fn has_a_certain_winner(&self) -> bool {
