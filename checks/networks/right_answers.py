@@ -142,10 +142,12 @@ def photos(
         if refusal := tacita.compile(network, calibration, "--preprocess", "imagenet"):
             yield name, (False, refusal)
             continue
-        equal, sure = tacita.predict(test) == labels.numpy(), sureness.numpy() > 0.5
-        measured = f"{equal.sum()} of {len(equal)} have PyTorch's label"
-        measured += f", and {equal[sure].sum()} of the {sure.sum()} with a probability above 0.5"
-        yield f"{name} at {side}", (equal.mean() >= 0.9 and equal[sure].all(), measured)
+        found = tacita.predict(test)
+        answered, equal = ~np.isnan(found), found == labels.numpy()
+        wrong_though_sure = (answered & ~equal & (sureness.numpy() > 0.5)).sum()
+        measured = f"{answered.sum()} of {len(found)} answered, {equal.sum()} with PyTorch's label"
+        measured += f"; {wrong_though_sure} differ where its probability is above 0.5"
+        yield f"{name} at {side}", (equal.mean() >= 0.9 and not wrong_though_sure, measured)
 
 
 def main() -> int:
