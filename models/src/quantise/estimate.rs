@@ -57,11 +57,7 @@ impl<'a> Estimate<'a> {
         let mut errors: Vec<(Widths, f64)> = match &self.blueprint.graph.tensors[id].operation {
             Operation::Input => by_bits(&|bits| self.profile.input_errors[bits as usize].into()),
             Operation::MaxPool { .. } => return vec![(own, 0.0)],
-            Operation::SumPool { source, windows } => {
-                let whole = self.codings[*source].bits + index_bits(windows.size);
-                let rounding = |bits| self.rounding(id, &self.codings[id].spans, bits);
-                by_bits(&|bits| (rounding(bits) - rounding(whole.min(MAX_BITS))).max(0.0))
-            }
+            Operation::SumPool { .. } => by_bits(&|bits| self.pooling(id, bits)),
             Operation::Lookup { .. } => by_bits(&|bits| self.rounding(id, &self.reach[id], bits)),
             Operation::Sum(_) => self.sum_errors(id, own, bits.clone()),
         };
@@ -76,6 +72,26 @@ impl<'a> Estimate<'a> {
     fn rounding(&self, id: TensorId, spans: &[Span], bits: u32) -> f64 {
         let channels = self.profile.tensors[id].sensitivity.iter().zip(spans);
         channels.map(|(&cost, &span)| f64::from(cost) * squared_step(span, bits) / 12.0).sum()
+    }
+
+    /// The error from keeping `bits` bits of a tensor, if it is a pool of sums.
+    fn pooling(&self, id: TensorId, bits: u32) -> f64 {
+        let Operation::SumPool { source, windows } = &self.blueprint.graph.tensors[id].operation
+        else {
+            return 0.0;
+        };
+        let whole = (self.codings[*source].bits + index_bits(windows.size)).min(MAX_BITS);
+        let rounding = |bits| self.rounding(id, &self.codings[id].spans, bits);
+        (rounding(bits) - rounding(whole)).max(0.0)
+    }
+
+    /// How many times a tensor's own rounding error at `bits` bits the pools that read it add.
+    /// They take their spans from it.
+    fn pooled_share(&self, id: TensorId, bits: u32) -> f64 {
+        let tensors = self.blueprint.graph.tensors.iter().enumerate();
+        let readers = tensors.filter(|(_, reader)| reader.reads(id));
+        let pooled: f64 = readers.map(|(it, _)| self.pooling(it, self.codings[it].bits)).sum();
+        pooled / self.rounding(id, &self.codings[id].spans, bits).max(f64::MIN_POSITIVE)
     }
 
     /// The error of the weights that read a tensor, if their accumulators are as wide as can be.
@@ -136,6 +152,7 @@ impl<'a> Estimate<'a> {
         let mut choices = Vec::new();
         for bits in bits {
             let best = self.blueprint.best_spans(id, reach, bits);
+            let (least, pooled) = (self.rounding(id, &best, bits), self.pooled_share(id, bits));
             let needed = needed_headroom(&best, reach, bits);
             // A coarsened index would stretch its table, and so the codes of its result.
             for squeeze in 0..=if graph.has_formula(id) { 0 } else { needed } {
@@ -147,7 +164,8 @@ impl<'a> Estimate<'a> {
                     spans.push(span);
                 }
                 if fits || squeeze == 0 {
-                    let values = self.rounding(id, &spans, bits);
+                    let own = self.rounding(id, &spans, bits);
+                    let values = own + pooled * (own - least);
                     let channels = noise.iter().zip(&spans);
                     let weights: f64 =
                         channels.map(|(it, &span)| it * squared_step(span, bits)).sum();

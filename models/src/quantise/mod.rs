@@ -100,7 +100,7 @@ pub struct Tuned {
     pub model: Model,
     /// For each head.
     pub fits: Vec<Fit>,
-    /// Whether more fixed bits would give a closer model.
+    /// Whether it misses its tolerance, and more fixed bits would come closer.
     pub more_bits_help: bool,
 }
 
@@ -296,7 +296,7 @@ impl Blueprint {
         let profile = Profile::of(self, &yardstick, &sample);
         let search = Search::new(self, &profile, &sample, cost)?;
         let (realised, more_bits_help) = match settings.bits {
-            Some(bits) => search.finest(bits)?,
+            Some(bits) => search.finest(bits, &yardstick)?,
             None => (search.cheapest(&yardstick)?, false),
         };
         let fits = yardstick.fits(&self.goals, &realised);

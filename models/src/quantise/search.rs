@@ -15,7 +15,7 @@ use super::realise::Realised;
 use super::rounding::Rounding;
 use super::sample::Row;
 use super::survey::GUARDED_BITS;
-use super::tolerance::Yardstick;
+use super::tolerance::{Fit, Yardstick};
 use super::widths::Widths;
 use super::{Cost, Error, FIXED_BITS};
 use crate::card::Range;
@@ -29,7 +29,8 @@ const ESTIMATES: usize = 3;
 const TRIALS: usize = 5;
 /// More fixed bits are used only if they leave at most this share of the squared error. A smaller
 /// gain could be undone by the luck of rounding.
-const WORTH_A_BIT: f64 = 0.4;
+const ESTIMATED_GAIN: f64 = 0.4;
+const MEASURED_GAIN: f64 = 0.7;
 /// A table is sent for each value, so only a few can afford more than the usual index.
 const USUAL_INDEX_BITS: u32 = 12;
 const FEW_LOOKUPS: usize = 1024;
@@ -88,26 +89,42 @@ impl<'a> Search<'a> {
         Ok(best.expect("there was a trial").1)
     }
 
-    /// The finest model whose tensors have at most `bits` bits, and whether more would be finer.
+    /// The finest model whose tensors have at most `bits` bits. If it misses its tolerance, also
+    /// whether more bits would come closer.
     ///
     /// Past some width a tensor's bits only starve the weights that read it, so it stops there.
-    pub fn finest(&self, bits: u32) -> Result<(Realised, bool), Error> {
-        let mut menu = self.first_menu();
-        let mut worthwhile = vec![bits.min(GUARDED_BITS)];
-        for more in worthwhile[0] + 1..=*FIXED_BITS.end() {
-            let so_far = worthwhile[worthwhile.len() - 1];
-            if menu.least_error(more) < WORTH_A_BIT * menu.least_error(so_far) {
-                worthwhile.push(more);
+    pub fn finest(&self, bits: u32, yardstick: &Yardstick) -> Result<(Realised, bool), Error> {
+        let (menu, goals) = (self.first_menu(), &self.blueprint.goals);
+        let mut steps = vec![bits.min(GUARDED_BITS)];
+        for more in steps[0] + 1..=*FIXED_BITS.end() {
+            if menu.least_error(more) < ESTIMATED_GAIN * menu.least_error(steps[steps.len() - 1]) {
+                steps.push(more);
             }
         }
-        let (usable, finer) = worthwhile.split_at(worthwhile.partition_point(|&it| it <= bits));
-        let mut widths: Vec<_> =
-            menu.finest(usable[usable.len() - 1]).map(|it| it.widths).collect();
-        for _ in 1..ESTIMATES {
-            menu = self.menu(&widths, |id| widths[id].bits..=widths[id].bits);
-            widths = menu.pick(0.0, 0.0).0;
+        let build = |bits: u32| -> Result<_, Error> {
+            let mut widths: Vec<_> = menu.finest(bits).map(|choice| choice.widths).collect();
+            for _ in 1..ESTIMATES {
+                let menu = self.menu(&widths, |id| widths[id].bits..=widths[id].bits);
+                widths = menu.pick(0.0, 0.0).0;
+            }
+            let realised = self.realise(&widths)?;
+            Ok((yardstick.measure(goals, &realised), realised))
+        };
+        let (usable, finer) = steps.split_at(steps.partition_point(|&step| step <= bits));
+        let (mut error, mut best) = build(usable[usable.len() - 1])?;
+        for &fewer in usable.iter().rev().skip(1) {
+            let narrower = build(fewer)?;
+            if error < MEASURED_GAIN * narrower.0 {
+                break;
+            }
+            (error, best) = narrower;
         }
-        Ok((self.realise(&widths)?, !finer.is_empty()))
+        let misses = !yardstick.fits(goals, &best).iter().all(Fit::is_within_tolerance);
+        let more_help = match finer.first().filter(|_| misses) {
+            Some(&more) => build(more)?.0 < MEASURED_GAIN * error,
+            None => false,
+        };
+        Ok((best, more_help))
     }
 
     fn realise(&self, widths: &[Widths]) -> Result<Realised, Error> {

@@ -47,12 +47,14 @@ fn more_bits_are_never_worse_and_are_advised_only_where_they_help() {
         let tuned = tune(&builder.network, &settings, &calibration, &wires).unwrap();
         let errors = errors(&builder.network, &tuned.model, &rows).into_iter().flatten();
         assert!(errors.clone().count() >= 199);
-        (errors.map(|error| error * error).sum::<f64>(), tuned.more_bits_help)
+        (errors.map(|error| error * error).sum::<f64>(), tuned.miss().map(|_| tuned.more_bits_help))
     });
     let outcomes: Vec<_> = outcomes.collect();
     assert!(outcomes.is_sorted_by(|fewer, more| more.0 <= fewer.0), "{outcomes:?}");
     let least = outcomes[9].0;
-    assert!(outcomes.iter().all(|&(error, helps)| helps == (error > least)), "{outcomes:?}");
+    let is_true =
+        |&(error, advice): &(f64, Option<bool>)| advice.is_none_or(|it| it == (error > least));
+    assert!(outcomes[0].1 == Some(true) && outcomes.iter().all(is_true), "{outcomes:?}");
     assert!(least < outcomes[1].0 / 300.0, "{outcomes:?}");
 }
 
