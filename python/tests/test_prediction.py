@@ -232,3 +232,21 @@ def test_the_command_starts_its_own_peers_and_stops_on_a_signal(served):
     assert json.loads(finished.stdout)["and_gates"] == 1
     served[0].send_signal(signal.SIGINT)
     assert served[0].wait(timeout=30) == 0
+
+
+def test_a_model_that_misses_its_tolerance_is_an_error_unless_accepted():
+    network, rows = CANCER.parents[1] / "tests/cli/ripple.onnx", np.sqrt(np.arange(100.0))[:, None]
+    with pytest.raises(tacita.InputError, match="held-out rows"):
+        tacita.compile(network, rows)
+    with pytest.warns(UserWarning, match="misses the network's scores"):
+        tacita.compile(network, rows, accept_error=True)
+
+
+def test_a_row_that_would_saturate_the_model_is_out_of_range(client, model, train):
+    ordinary = train[model.features].to_numpy()
+    rows = ordinary[:3].copy()
+    rows[1] += 22 * ordinary.std(axis=0)
+    for scores in [client.scores, model.scores]:
+        with pytest.raises(tacita.InputError, match="row 2: out of range") as raised:
+            scores(rows)
+        assert raised.value.answers.mask.all(axis=1).tolist() == [False, True, False]

@@ -110,3 +110,22 @@ fn a_model_file_of_format_1_still_gives_its_answers() {
     sandbox.write("m.tacita", &bytes);
     assert_eq!(sandbox.run(PREDICT).fails(2, &["m.tacita", "damaged"]).stdout, "");
 }
+
+#[test]
+fn a_model_that_misses_its_tolerance_is_written_only_on_request() {
+    let sandbox = Sandbox::new();
+    // This is sin(1000 x), which no table follows.
+    sandbox.write("ripple.onnx", include_bytes!("ripple.onnx"));
+    let rows: String = (0..100).map(|row| format!("{}\n", f64::from(row).sqrt())).collect();
+    sandbox.write("rows.csv", format!("x\n{rows}"));
+    let compile = |flags: &str| {
+        sandbox.run(&format!("compile ripple.onnx --calibrate rows.csv -o m.tacita {flags}"))
+    };
+    compile("").fails(2, &["25 held-out rows (tolerance 0.2%)", "--accept-error"]);
+    assert!(!sandbox.path("m.tacita").exists());
+    for flags in ["--accept-error", "--bits 16"] {
+        let warning = compile(flags).fails(0, &["warning: the model misses"]).stderr;
+        assert!(!warning.contains("more bits"), "{flags}: {warning}");
+    }
+    sandbox.run(&format!("{MLP} {TRAIN} --bits 4")).fails(0, &["more bits would come closer"]);
+}

@@ -128,7 +128,7 @@ pub enum Error {
     Bits,
     #[error("a layer's sums do not fit 32 bits")]
     TooWide,
-    #[error("the closest integer model misses the network's scores by {0}")]
+    #[error("the model misses the network's scores by {0}")]
     Inexact(Fit),
     #[error("each input needs bounds, with the lower below the upper")]
     Bounds,
@@ -223,16 +223,13 @@ pub fn tune(
 
     // Right answers for typical rows come before answers for unusual ones.
     let usual = is_cheap.then_some(Room::Times(settings.headroom));
-    let mut closest = miss;
     for room in usual.into_iter().chain([Room::Tight]) {
         let tighter = blueprint.tune(settings, rows, room, cost)?;
-        match tighter.miss() {
-            Some(miss) if miss.error < closest.error => closest = miss,
-            Some(_) => {}
-            None => return Ok(tighter),
+        if tighter.miss().is_none() {
+            return Ok(tighter);
         }
     }
-    if settings.accept_error { Ok(roomy) } else { Err(Error::Inexact(closest)) }
+    if settings.accept_error { Ok(roomy) } else { Err(Error::Inexact(miss)) }
 }
 
 impl Tuned {
