@@ -34,9 +34,9 @@ pub struct Blueprint {
     pub covers: Vec<Vec<Span>>,
     /// Whether a value beyond its codes puts the row out of range, or is just clipped.
     pub is_guarded: bool,
-    /// For each tensor and value, if known.
+    /// For each tensor and value.
     pub means: Vec<Vec<f32>>,
-    /// For each tensor, term and group, as far as known.
+    /// For each tensor, term and group.
     pub roundings: Vec<Vec<Vec<Rounding>>>,
 }
 

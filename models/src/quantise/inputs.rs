@@ -35,7 +35,7 @@ impl Range {
     }
 }
 
-pub fn is_byte(value: f32) -> bool {
+fn is_byte(value: f32) -> bool {
     f32::from(value as u8) == value
 }
 

@@ -10,7 +10,7 @@ use crate::integer::{TensorId, View};
 const MAX_PARTS: usize = 32;
 
 /// A convolution or a pool over the input needs one scale for all of it.
-pub fn input_channels(network: &Network) -> usize {
+fn input_channels(network: &Network) -> usize {
     let slides = network.nodes.iter().any(|node| {
         matches!(&node.operation, float::Operation::Linear { geometry, .. }
             if geometry.inputs() != geometry.input_channels())

@@ -261,12 +261,11 @@ impl Blueprint {
         let goals = heads::finish(&mut graph, forms, network, settings, rows)?;
         let narrowest = widths::Widths { bits: *FIXED_BITS.start(), precision: 1, ..search::START };
         graph.plan(&goals, &vec![narrowest; graph.tensors.len()]).validate()?;
-        let covers = graph.tensors.iter().map(|it| vec![graph::UNLIMITED; it.channels]).collect();
         Ok(Self {
             graph,
             goals,
             ranges: Vec::new(),
-            covers,
+            covers: Vec::new(),
             is_guarded: settings.bits.is_none_or(|bits| bits >= survey::GUARDED_BITS),
             means: Vec::new(),
             roundings: Vec::new(),

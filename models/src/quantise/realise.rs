@@ -9,7 +9,7 @@ use super::heads::Kind;
 use super::rounding::round;
 use super::sample::{Role, Row};
 use super::widths::{SCORE_BITS, Widths};
-use crate::card::{Range, Readout, Scale};
+use crate::card::{Readout, Scale};
 use crate::integer::{
     Finish, Guard, Linear, MAX_BITS, Parameters, Plan, Shape, Stage, TensorId, Trace, extreme_sums,
     largest_code, needed_accumulator_bits, signed_bits, sums,
@@ -38,14 +38,14 @@ struct Earlier {
 }
 
 impl Earlier {
-    /// The mean code of each value of a tensor, if there are rows.
-    fn mean_codes(&self, id: TensorId) -> Option<Vec<f32>> {
+    /// The mean code of each value of a tensor, over the tuning rows.
+    fn mean_codes(&self, id: TensorId) -> Vec<f32> {
         let rows = self.rows.iter().filter(|row| row.0 == Role::Tuning).map(|it| &it.1.tensors[id]);
-        let (mut totals, count) = (vec![0_u64; rows.clone().next()?.len()], rows.clone().count());
+        let (mut totals, count) = (vec![0_u64; self.shapes[id].values], rows.clone().count());
         for row in rows {
             totals.iter_mut().zip(row).for_each(|(total, &code)| *total += u64::from(code));
         }
-        Some(totals.into_iter().map(|total| (total as f64 / count as f64) as f32).collect())
+        totals.into_iter().map(|total| (total as f64 / count as f64) as f32).collect()
     }
 
     fn scores(&self, linear: &Linear, parameters: &Parameters, units: Units) -> Vec<Vec<f32>> {
@@ -113,14 +113,9 @@ impl HeadScale {
 }
 
 impl Blueprint {
-    /// `widths` gives those of each tensor after the input, knowing the codings before it. `rows`
-    /// are those that the blueprint's means are of, if any.
-    pub fn realise(
-        &self,
-        input_bits: u32,
-        widths: impl Fn(TensorId, &[Coding]) -> Widths,
-        rows: &[Row],
-    ) -> Result<Realised, Error> {
+    /// `widths` are for each tensor, and `rows` those that the blueprint's means are of.
+    pub fn realise(&self, widths: &[Widths], rows: &[Row]) -> Result<Realised, Error> {
+        let input_bits = widths[0].bits;
         let input = Shape { values: self.graph.tensors[0].values(), bits: input_bits };
         let plan = Plan { input, stages: Vec::new(), revealed: self.graph.heads.clone() };
         let mut result = Realised {
@@ -140,8 +135,7 @@ impl Blueprint {
             rows: rows.iter().map(encode).collect(),
         };
         for id in 1..self.graph.tensors.len() {
-            let mut widths =
-                self.with_needed_headroom(id, widths(id, &earlier.codings), &earlier.codings);
+            let mut widths = self.with_needed_headroom(id, widths[id], &earlier.codings);
             let (stage, (parameters, coding, scale)) = loop {
                 let mut stage = self.graph.stage(id, &self.goals, widths, &earlier.shapes);
                 let filled = self.fill(id, &mut stage, &earlier);
@@ -274,7 +268,7 @@ impl Blueprint {
             };
             let rounded = |output: usize| {
                 let (group, unit) = (output / members, units[output % units.len()].unit);
-                let rounding = self.roundings.get(id).and_then(|terms| terms[number].get(group));
+                let rounding = self.roundings[id][number].get(group);
                 let own: Vec<f32> = places(output).map(|place| term.weights[place]).collect();
                 (output, round(&own, &steps[group * fan_in..][..fan_in], unit, rounding))
             };
@@ -286,12 +280,11 @@ impl Blueprint {
                 places(output).zip(own).for_each(|(place, weight)| weights[place] = weight);
             }
 
-            let (means, codes) = self.means(term.source, earlier);
-            term.add_to(&mut real, &term.weights, &means);
+            term.add_to(&mut real, &term.weights, &self.means[term.source]);
             term.add_to(
                 &mut whole,
                 &weights.iter().map(|&it| it as f32).collect::<Vec<_>>(),
-                &codes,
+                &earlier.mean_codes(term.source),
             );
         }
         let bias =
@@ -307,22 +300,6 @@ impl Blueprint {
         let channels = term.source_channels(&self.graph.tensors[term.source]).into_iter();
         let steps = channels.map(|channel| channel.map_or(0.0, |it| codings[term.source].step(it)));
         steps.flat_map(|step| std::iter::repeat_n(step, area)).collect()
-    }
-
-    /// The mean of each value of a tensor and that of its code, or a guess at them.
-    fn means(&self, id: TensorId, earlier: &Earlier) -> (Vec<f32>, Vec<f32>) {
-        if let Some(codes) = earlier.mean_codes(id) {
-            return (self.means[id].clone(), codes);
-        }
-        let coding = &earlier.codings[id];
-        let mean = |&channel: &usize| {
-            let [low, high] = coding.spans[channel];
-            let mean =
-                if id == 0 && self.ranges != [Range::BYTE] { low.midpoint(high) } else { 0.0 };
-            let mean = mean.max(low).min(high) as f32;
-            (mean, ((f64::from(mean) - low) / coding.step(channel)) as f32)
-        };
-        self.graph.tensors[id].channel.iter().map(mean).unzip()
     }
 }
 

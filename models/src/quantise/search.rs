@@ -128,7 +128,7 @@ impl<'a> Search<'a> {
     }
 
     fn realise(&self, widths: &[Widths]) -> Result<Realised, Error> {
-        let realised = self.blueprint.realise(widths[0].bits, |id, _| widths[id], self.rows)?;
+        let realised = self.blueprint.realise(widths, self.rows)?;
         realised.plan.validate()?;
         Ok(realised)
     }
