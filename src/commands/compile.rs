@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use tacita_data::{Schema, inert};
+use tacita_models::card::{Head, Readout};
 use tacita_models::quantise::Agreement;
 
 use super::inspect;
@@ -41,6 +42,15 @@ pub fn run(args: Args) -> Result {
     inspect::describe_photos(&card.schema).into_iter().try_for_each(output::print)?;
     for head in &card.heads {
         output::print(inspect::describe_head(card, head))?;
+    }
+    let is_numbered_label = |head: &Head| head.readout == Readout::Label && head.classes[0] == "0";
+    let Options { answer, classes, .. } = &args.options;
+    if answer.is_empty()
+        && classes.is_empty()
+        && matches!(compiled.accuracy, Accuracy::Unlabelled)
+        && card.heads.iter().any(is_numbered_label)
+    {
+        output::print("if the network gives several labels at once, or values, pass --answer")?;
     }
     print_check(&compiled)?;
     output::print(inspect::describe_costs(&card.plan))?;

@@ -79,7 +79,7 @@ fn bad_input_is_named_and_leaves_the_old_model() {
     let sandbox = Sandbox::new();
     let table = text("cancer/train.csv");
     sandbox.write("one.csv", table.lines().take(2).collect::<Vec<_>>().join("\n"));
-    sandbox.write("m.tacita", "the old model");
+    sandbox.write("m.tacita", "TACITA, an old model");
     for (options, phrase) in [
         ("--calibrate one.csv --label diagnosis", "at least 20 rows"),
         ("--calibrate assets/cancer/train.csv", "takes 30 values, but there are 31"),
@@ -96,8 +96,8 @@ fn bad_input_is_named_and_leaves_the_old_model() {
     sandbox
         .run("compile assets/cancer/mlp.onnx --calibrate one.csv -o one.csv")
         .fails(2, &["input"]);
-    assert_eq!(sandbox.read("m.tacita"), "the old model");
-    sandbox.run("inspect m.tacita").fails(2, &["m.tacita", "not a Tacita model"]);
+    assert_eq!(sandbox.read("m.tacita"), "TACITA, an old model");
+    sandbox.run("inspect one.csv").fails(2, &["one.csv", "not a Tacita model"]);
 }
 
 #[test]
