@@ -12,6 +12,8 @@ pub const MANY_VALUES: usize = 64;
 const COLUMN_MARGIN: f64 = 4.0;
 /// The margin of a range that rests on all the values of all the rows, or that must fit few bits.
 pub const NARROW_MARGIN: f64 = 1.0;
+/// The last resort of a model whose large weights cancel, as a regression's on correlated columns do.
+pub const LEAST_MARGIN: f64 = 0.25;
 /// The rows that go farthest either way have no say in a range.
 const IGNORED_ROWS: usize = 4;
 /// No more rows are read than hold this many values, or else than this many.

@@ -55,6 +55,8 @@ pub const FIXED_BITS: RangeInclusive<u32> = 2..=profile::WIDEST_INPUT as u32;
 /// A model that costs no more than this at ordinary widths gets so many times the usual headroom.
 const CHEAP_BYTES: u64 = 500_000;
 const CHEAP_HEADROOM: f64 = 4.0;
+/// Among models that miss the tolerance, one with less room must leave at most this share of the error.
+const WORTH_LESS_ROOM: f64 = 0.7;
 
 /// The bytes of one query by a plan.
 pub type Cost<'a> = &'a (dyn Fn(&Plan) -> u64 + Sync);
@@ -218,21 +220,35 @@ pub fn tune(
         None if is_cheap => Room::Times(CHEAP_HEADROOM * settings.headroom),
         _ => Room::Times(settings.headroom),
     };
-    let roomy = blueprint.tune(settings, rows, room, cost)?;
-    let (Some(miss), None) = (roomy.miss(), settings.bits) else { return Ok(roomy) };
+    let margin = inputs::margin(settings.bits);
+    let mut closest = blueprint.tune(settings, rows, (room, margin), cost)?;
 
     // Right answers for typical rows come before answers for unusual ones.
-    let usual = is_cheap.then_some(Room::Times(settings.headroom));
-    for room in usual.into_iter().chain([Room::Tight]) {
-        let tighter = blueprint.tune(settings, rows, room, cost)?;
-        if tighter.miss().is_none() {
-            return Ok(tighter);
+    let usual = is_cheap.then_some((Room::Times(settings.headroom), margin));
+    let tight = [inputs::NARROW_MARGIN, inputs::LEAST_MARGIN].map(|margin| (Room::Tight, margin));
+    for less_room in usual.into_iter().chain(tight).filter(|_| settings.bits.is_none()) {
+        if closest.miss().is_none() {
+            break;
+        }
+        let tighter = blueprint.tune(settings, rows, less_room, cost)?;
+        if tighter.miss().is_none() || tighter.excess() < WORTH_LESS_ROOM * closest.excess() {
+            closest = tighter;
         }
     }
-    if settings.accept_error { Ok(roomy) } else { Err(Error::Inexact(miss)) }
+    match closest.miss() {
+        Some(miss) if settings.bits.is_none() && !settings.accept_error => {
+            Err(Error::Inexact(miss))
+        }
+        _ => Ok(closest),
+    }
 }
 
 impl Tuned {
+    /// The worst head's error, in tolerances.
+    fn excess(&self) -> f64 {
+        self.fits.iter().map(|fit| fit.error / fit.tolerance).fold(0.0, f64::max)
+    }
+
     /// The first head that misses its tolerance.
     pub fn miss(&self) -> Option<Fit> {
         self.fits.iter().copied().find(|fit| !fit.is_within_tolerance())
@@ -276,11 +292,9 @@ impl Blueprint {
         &mut self,
         settings: &Settings,
         rows: &Rows,
-        room: Room,
+        (room, margin): (Room, f64),
         cost: Cost,
     ) -> Result<Tuned, Error> {
-        let margin =
-            if room == Room::Tight { inputs::NARROW_MARGIN } else { inputs::margin(settings.bits) };
         self.ranges = match &settings.ranges[..] {
             [] => inputs::ranges(&settings.schema, &self.graph, rows, margin),
             given => inputs::given(&self.graph, given),

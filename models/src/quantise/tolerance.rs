@@ -32,8 +32,12 @@ impl Fit {
 impl std::fmt::Display for Fit {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
         let (error, tolerance, rows) = (100.0 * self.error, 100.0 * self.tolerance, self.rows);
-        let places = if tolerance < 0.15 { 4 } else { 1 };
-        write!(formatter, "{error:.3}% on {rows} held-out rows (tolerance {tolerance:.places$}%)")
+        let (places, why) =
+            if tolerance < 0.15 { (4, ", to keep small values right") } else { (1, "") };
+        write!(
+            formatter,
+            "{error:.3}% on {rows} held-out rows (tolerance {tolerance:.places$}%{why})"
+        )
     }
 }
 
