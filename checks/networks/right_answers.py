@@ -147,7 +147,8 @@ def photos(
         wrong_though_sure = (answered & ~equal & (sureness.numpy() > 0.5)).sum()
         measured = f"{answered.sum()} of {len(found)} answered, {equal.sum()} with PyTorch's label"
         measured += f"; {wrong_though_sure} differ where its probability is above 0.5"
-        yield f"{name} at {side}", (equal.mean() >= 0.9 and not wrong_though_sure, measured)
+        is_right = answered.all() and equal.mean() >= 0.9 and not wrong_though_sure
+        yield f"{name} at {side}", (is_right, measured)
 
 
 def main() -> int:

@@ -19,6 +19,8 @@ const PAST_STRAYS: f64 = 1.25;
 const WIDEST_STRAY: f64 = 16.0;
 /// Fewer rows than this may lack whole kinds of rows, and get more room.
 const ENOUGH_ROWS: f64 = 100.0;
+/// A channel's cover is at least this share of its tensor's median one.
+const IF_QUIET: f64 = 0.25;
 /// With fewer bits than this, every code is needed for typical values, and the rest are clipped.
 pub const GUARDED_BITS: u32 = 8;
 
@@ -176,7 +178,12 @@ impl Survey {
                 Room::Times(times) if graph.lookup_of(id).is_some() => Room::Times(times.sqrt()),
                 _ => room,
             };
-            channels.iter().map(|channel| channel.cover(leap, room)).collect()
+            let mut covers: Vec<_> = channels.iter().map(|it| it.cover(leap, room)).collect();
+            // Only feature maps are known to have channels of like size.
+            if matches!(room, Room::Times(_)) && tensor.values() > tensor.channels {
+                widen_quiet(&mut covers);
+            }
+            covers
         };
         let mut covers: Vec<Vec<Span>> = self.channels.iter().enumerate().map(of_tensor).collect();
         (0..covers.len()).for_each(|lookup| self.rein_in(graph, lookup, &mut covers));
@@ -207,6 +214,17 @@ impl Survey {
     }
 }
 
+/// Among thousands of channels some hardly stir in the rows seen, and wake for an ordinary new one.
+fn widen_quiet(covers: &mut [Span]) {
+    let mut lengths: Vec<f64> = covers.iter().copied().map(length).collect();
+    lengths.sort_unstable_by(f64::total_cmp);
+    let least = IF_QUIET * lengths[(lengths.len() - 1) / 2];
+    for cover in covers {
+        let more = (least - length(*cover)).max(0.0) / 2.0;
+        *cover = [cover[0] - more, cover[1] + more];
+    }
+}
+
 /// How far one can go from the first number towards the second before `holds` fails.
 fn last_that_holds([from, to]: Span, holds: impl Fn(f64) -> bool) -> f64 {
     const STEPS: u32 = 64;
@@ -216,4 +234,16 @@ fn last_that_holds([from, to]: Span, holds: impl Fn(f64) -> bool) -> f64 {
     };
     let finest = std::iter::successors(narrowed([from, to]), |&span| narrowed(span)).take(3).last();
     finest.map_or(to, |[good, _]| good)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_quiet_channel_gets_room_like_its_neighbours() {
+        let mut covers = [[0.0, 8.0], [3.0, 3.0], [-50.0, 50.0]];
+        widen_quiet(&mut covers);
+        assert_eq!(covers, [[0.0, 8.0], [2.0, 4.0], [-50.0, 50.0]]);
+    }
 }
