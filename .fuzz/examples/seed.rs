@@ -80,7 +80,8 @@ fn keep_job(job: u8, schedule: &Schedule) {
     while let Some(request) = coordinator.request() {
         let bulk = request.bulk.bytes();
         let header = framed!(ToSite::Bulk { bytes: bulk.len() as u64 });
-        let asked = framed!(ToSite::Request { step: request.step, detail: request.detail.clone() });
+        let (step, detail) = (request.step, request.detail.clone());
+        let asked = framed!(ToSite::Request { step, detail, receipts: Vec::new() });
         keep("site", &[&[job][..], &header, bulk, &asked].concat());
 
         let term = site.answer(&request, |_| Ok(())).unwrap();

@@ -178,7 +178,7 @@ impl Card {
 
     /// Whether a model of bytes is given a row that was scaled to 0..1. It has no early exit.
     fn is_fractions(&self, row: &[f32]) -> bool {
-        let is_within = |all, &it: &f32| all & (0.0 <= it) & (it <= 1.0);
+        let is_within = |all, &it: &f32| all & Range { low: 0.0, high: 1.0 }.contains(it);
         let is_between = |any, &it: &f32| any | (0.0 < it) & (it < 1.0);
         self.takes_bytes() && row.iter().fold(true, is_within) & row.iter().fold(false, is_between)
     }
