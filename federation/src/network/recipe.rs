@@ -17,9 +17,7 @@ const FEWEST_STEPS: u32 = 250;
 const MOST_LOCAL_STEPS: u32 = 2000;
 /// A table's round sees at least this many rows, or all: a rare class's are otherwise left to chance.
 const TABLE_ROUND_ROWS: f64 = 10_000.0;
-/// The default weight decay is this over the number of rows, as under a fixed Gaussian prior.
-const PRIOR_PRECISION: f64 = 10.0;
-/// Evenly clipped gradients add this many times the noise of all rounds to that precision.
+/// Evenly clipped gradients add this many times the noise of all rounds to the prior's precision.
 const PRECISION_PER_NOISE: f64 = 2.5;
 
 pub(super) struct Recipe {
@@ -39,6 +37,7 @@ pub(super) struct Recipe {
     local_steps: Option<u32>,
     round_rows: f64,
     weight_decay: Option<f32>,
+    /// The default weight decay is this over the number of rows, as under a fixed Gaussian prior.
     prior_precision: f64,
     row_width: usize,
 }
@@ -58,14 +57,18 @@ impl Recipe {
         });
         // Each round is then close to one step on all rows, which bears larger and prompter steps.
         let is_bold = table || private;
-        let adam_rate = if fresh { adam_rate(network, rounds, is_bold) } else { 0.001 };
+        let (learns_risks, weights) = (table || classes == 2, network.weight_places());
+        // Without noise to hold them back, hidden layers that go far fit a table's accidents.
+        let distance = if private || (table && weights.len() == 1) { 6.0 } else { 2.5 };
+        let steepest = if is_bold { 0.6 } else { 0.3 };
+        let adam_rate =
+            if fresh { adam_rate(network, distance / rounds as f32, steepest) } else { 0.001 };
         let learning_rate = match (private, fresh) {
             (true, _) => adam_rate,
             (false, true) => 0.05,
             (false, false) => 0.01,
         };
         let server_learning_rate = if method == Method::FedAdam { adam_rate } else { 1.0 };
-        let (learns_risks, weights) = (table || classes == 2, network.weight_places());
         Self {
             rounds,
             method,
@@ -86,7 +89,8 @@ impl Recipe {
             prior_precision: match (table, weights.len(), classes) {
                 (true, 1, 2) => 2.0,
                 (true, 1, _) => 1.0,
-                _ => PRIOR_PRECISION,
+                (true, ..) => 15.0,
+                (false, ..) => 10.0,
             },
             weights,
             row_width: job.schema().width(),
@@ -135,14 +139,13 @@ impl Recipe {
 
 /// Adam moves each weight by about its rate. That must add up to enough over the rounds, and yet
 /// stay well below the initial weights of the widest layer.
-fn adam_rate(network: &Network, rounds: u32, is_bold: bool) -> f32 {
+fn adam_rate(network: &Network, enough: f32, steepest: f32) -> f32 {
     let fan_ins = network.nodes.iter().map(|node| match &node.operation {
         Operation::Linear { geometry, .. } => geometry.fan_in(),
         _ => 1,
     });
     let widest = fan_ins.fold(1, usize::max) as f32;
-    let (distance, steepest) = if is_bold { (6.0, 0.6) } else { (2.5, 0.3) };
-    (distance / rounds as f32).max(0.005).min(steepest / widest.sqrt())
+    enough.max(0.005).min(steepest / widest.sqrt())
 }
 
 /// The network before training.
