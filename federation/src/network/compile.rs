@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 use tacita_data::Schema;
 use tacita_models::float::Network;
-use tacita_models::quantise::{self, Cost, Settings};
+use tacita_models::quantise::{self, Cost, Reveal, Settings};
 use tacita_models::training::Steady;
 use tacita_models::{Answer, Model};
 
@@ -28,6 +28,8 @@ const WIDER_BITS: [u32; 2] = [12, 16];
 pub(super) struct Attempt {
     bits: Option<u32>,
     headroom: f64,
+    /// Whether the real rows are taken to hold few close calls.
+    is_clear_cut: bool,
 }
 
 /// The rows on which a candidate fails the float network, as a count or a share.
@@ -40,9 +42,14 @@ pub(super) struct Faults {
 impl Attempt {
     /// Noise says less about the real rows than a sketch does, and is checked less closely.
     pub fn first(job: &Job, has_sketch: bool) -> Self {
+        let is_plain_label = job.model.reveal == Reveal::Label && job.model.threshold.is_none();
         match has_sketch {
-            true => Self { bits: job.model.bits, headroom: 1.0 },
-            false => Self { bits: job.model.bits.or(Some(WIDER_BITS[0])), headroom: 2.0 },
+            true => Self { bits: job.model.bits, headroom: 1.0, is_clear_cut: is_plain_label },
+            false => Self {
+                bits: job.model.bits.or(Some(WIDER_BITS[0])),
+                headroom: 2.0,
+                is_clear_cut: false,
+            },
         }
     }
 
@@ -56,6 +63,7 @@ impl Attempt {
         let wider = WIDER_BITS.into_iter().find(|&bits| Some(bits) > self.bits).or(self.bits);
         Some(match faults.unanswered > differing {
             true => Self { headroom: 4.0 * self.headroom, ..self },
+            false if self.is_clear_cut => Self { is_clear_cut: false, ..self },
             false => Self { bits: wider, ..self },
         })
     }
@@ -90,7 +98,9 @@ impl Attempt {
             accept_error: true,
             ..Settings::new(schema)
         };
-        quantise::from_rows(network, &settings, &stand_ins::rows(job, &features, sketch), cost)
+        let draw = |seed| stand_ins::rows(job, &features, sketch, seed);
+        let rows = if self.is_clear_cut { stand_ins::clear_cut(network, draw) } else { draw(0) };
+        quantise::from_rows(network, &settings, &rows, cost)
             .map_err(|error| Error::Training(format!("the network cannot be quantised: {error}")))
     }
 }

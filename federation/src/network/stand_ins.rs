@@ -10,6 +10,7 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::{Rng, RngExt, SeedableRng};
 use tacita_data::Rows;
 use tacita_models::card::Range;
+use tacita_models::float::Network;
 
 use super::features::Feature;
 use crate::{Job, Words};
@@ -28,6 +29,10 @@ const MOST_NUMBERS: usize = 1 << 23;
 const JITTER: f32 = 0.1;
 /// Real rows have heavier tails than normal ones, so every so many stand-ins are twice as far out.
 const TAIL_PERIOD: usize = 32;
+/// A table's tails can be far heavier: every so many have one value anywhere up to the most accepted.
+const EXTREME_PERIOD: usize = 128;
+/// One in so many rows is kept as clear-cut.
+const DRAWS: usize = 4;
 /// Without a sketch, correlated features may add up to many times what independent ones do.
 const CONTRASTS: [f32; 4] = [0.5, 1.0, 2.0, 6.0];
 const GRAINS: usize = 5;
@@ -77,10 +82,15 @@ pub(super) fn sketch(
 }
 
 /// `features` has one for each value. The same arguments give the same rows.
-pub(super) fn rows(job: &Job, features: &[Feature], sketch: Option<(&[u32], f64)>) -> Rows {
+pub(super) fn rows(
+    job: &Job,
+    features: &[Feature],
+    sketch: Option<(&[u32], f64)>,
+    seed: u64,
+) -> Rows {
     let width = features.len();
     let count = (MOST_NUMBERS / width).clamp(FEWEST_ROWS, MOST_ROWS);
-    let mut random = Xoshiro256PlusPlus::seed_from_u64(job.training.seed);
+    let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
     let standardised = match sketch {
         Some((sum, all_rows)) => like(sum, width, mixtures(width, all_rows), count, &mut random),
         None => noise(job, width, count, &mut random),
@@ -91,7 +101,41 @@ pub(super) fn rows(job: &Job, features: &[Feature], sketch: Option<(&[u32], f64)
             (feature.mean + feature.deviation * z).max(feature.bulk.low).min(feature.bulk.high);
         if feature.accepted == Range::BYTE { value.round() } else { value }
     };
-    Rows::new(width, standardised.iter().zip(features.iter().cycle()).map(value).collect())
+    let mut values: Vec<f32> =
+        standardised.iter().zip(features.iter().cycle()).map(value).collect();
+    for row in values.chunks_mut(width).step_by(EXTREME_PERIOD).filter(|_| job.data.image.is_none())
+    {
+        let place = random.random_range(0..width);
+        if let Feature { deviation: f32::MIN_POSITIVE.., accepted, .. } = features[place] {
+            row[place] += random.random::<f32>() * (accepted.high - row[place]);
+        }
+    }
+    Rows::new(width, values)
+}
+
+/// Of the rows that `draw` makes from several seeds, those of each label that `network` is surest
+/// of. Normal rows lie between the classes far more often than real ones, and close calls cost bits.
+pub(super) fn clear_cut(network: &Network, draw: impl Fn(u64) -> Rows) -> Rows {
+    let of_draw = |seed: usize| {
+        let rows = draw(seed as u64);
+        let scores = network.scores(rows.values()).swap_remove(0);
+        let verdict = |scores: &[f32]| {
+            let lone = (scores.len() == 1).then_some(0.0);
+            let mut ranked: Vec<(f32, usize)> =
+                lone.into_iter().chain(scores.iter().copied()).zip(0..).collect();
+            ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
+            (ranked[0].1, ranked[0].0 - ranked[1].0)
+        };
+        let mut judged: Vec<_> =
+            scores.chunks(scores.len() / rows.len()).map(verdict).zip(rows.iter()).collect();
+        judged.sort_by(|(a, _), (b, _)| a.0.cmp(&b.0).then(b.1.total_cmp(&a.1)));
+        let labels = judged.chunk_by(|(a, _), (b, _)| a.0 == b.0);
+        let surest = labels.flat_map(|rows| &rows[..rows.len().div_ceil(DRAWS)]);
+        Rows::new(rows.width(), surest.flat_map(|(_, row)| *row).copied().collect())
+    };
+    let mut all = of_draw(0);
+    (1..DRAWS).for_each(|seed| all.append(of_draw(seed)));
+    all
 }
 
 /// A column for each row.

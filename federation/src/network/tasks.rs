@@ -21,7 +21,7 @@ const RISKS_SHARE: f64 = 11.0;
 const COMPARISON_SHARE: f64 = 0.75;
 
 /// How many integer models may be tried, without and with an epsilon.
-const CANDIDATES: usize = 4;
+const CANDIDATES: usize = 5;
 const PRIVATE_CANDIDATES: usize = 2;
 
 /// What a step is for. Rounds count from 1.

@@ -49,9 +49,9 @@ fn skewed_sites_that_start_first_train_a_network() {
     assert!(["<svg", "<th>malignant</th>", "a &lt;b&gt; job"].iter().all(|it| report.contains(it)));
     assert!(!report.contains("<b>"));
     let uploads = sandbox.read("east/audit.log").matches("masked numbers").count();
-    // Two closer histograms and three more candidates are needed only at times.
+    // Two closer histograms and four more candidates are needed only at times.
     let steps = consortium.terms().0.steps().len();
-    assert!((steps - 5..=steps).contains(&uploads), "{uploads} of {steps}");
+    assert!((steps - 6..=steps).contains(&uploads), "{uploads} of {steps}");
     let kept = ["hub", "east"].map(|name| fs::read_dir(sandbox.path(name)).unwrap());
     let kept = kept.into_iter().flatten().map(|entry| entry.unwrap().path());
     for path in kept.chain(["hub", "east", "east.ledger", "hub.tacita"].map(|it| sandbox.path(it)))
