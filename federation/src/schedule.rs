@@ -31,6 +31,8 @@ pub struct Step {
     pub dispensable: bool,
     /// Whether the sites compare the request before any of them works on it.
     pub compared_first: bool,
+    /// Whether the request holds a model, which gets a new version each time that it is made.
+    pub carries_model: bool,
     /// The limit on a request's bulk and detail together.
     pub max_request_bytes: usize,
     /// Needed by every step of a job with an epsilon.
@@ -63,6 +65,7 @@ impl Step {
             may_miss_sites,
             dispensable,
             compared_first: false,
+            carries_model: false,
             max_request_bytes,
             exposure,
         }

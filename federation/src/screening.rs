@@ -2,17 +2,15 @@
 
 use tacita_data::inert::quoted;
 use tacita_data::{Rows, Schema};
-use tacita_models::card::Range;
+use tacita_models::card::{Card, Range};
 
-use crate::{Error, Job, Result};
+use crate::survey::FEW;
+use crate::{Error, Job, Result, outliers};
 
 /// An array whose values fill less than this part of its range is on another scale.
 const LEAST_FILL: f32 = 0.02;
-/// A value is far from the rest when it lies this many times their span beyond them.
-const FAR: f64 = 4.0;
-/// The rest are those without this share at each end, and a column needs this many values.
-const TAIL: f64 = 0.02;
-const FEWEST_VALUES: usize = 20;
+/// A site is told when its values are this many times larger or smaller than all sites' together.
+const UNLIKE: f32 = 4.0;
 
 /// Refuses training rows that cannot be what the job means, and remarks on those that may not be.
 pub(crate) fn screen(job: &Job, rows: &Rows) -> Result<Vec<String>> {
@@ -33,8 +31,15 @@ pub(crate) fn screen(job: &Job, rows: &Rows) -> Result<Vec<String>> {
 }
 
 fn screen_array(rows: &Rows, [low, high]: [f32; 2]) -> Result<()> {
-    let widen = |[least, most]: [f32; 2], &x: &f32| [least.min(x), most.max(x)];
-    let [least, most] = rows.values().iter().fold([f32::INFINITY, f32::NEG_INFINITY], widen);
+    // A few odd rows decide nothing.
+    let rank = (FEW as usize - 1).min(rows.len().saturating_sub(1) / 2);
+    let reach = |sign: f32| {
+        let farthest = |row: &[f32]| row.iter().map(|it| sign * it).fold(f32::MIN, f32::max);
+        let mut ends: Vec<f32> = rows.iter().map(farthest).collect();
+        ends.sort_unstable_by(|a, b| b.total_cmp(a));
+        sign * ends.get(rank).unwrap_or(&0.0)
+    };
+    let (least, most) = (reach(-1.0), reach(1.0));
     let (filled, seen) = (most.min(high) - least.max(low), most - least);
     if seen > 0.0 && (filled < LEAST_FILL * (high - low) || filled < 0.6 * seen) {
         return Err(Error::Data(format!(
@@ -49,8 +54,7 @@ fn screen_column(
     values: impl Iterator<Item = f32> + Clone,
     bounds: Option<[f32; 2]>,
 ) -> Result<Option<String>, String> {
-    let mut present: Vec<f32> = values.clone().filter(|value| !value.is_nan()).collect();
-    let all = present.len();
+    let all = values.clone().filter(|value| !value.is_nan()).count();
     if all == 0 {
         return Ok(Some("it is empty in every training row, so each takes the fill-in".into()));
     }
@@ -70,16 +74,46 @@ fn screen_column(
         }
         return Ok(Some(found));
     }
-    if all < FEWEST_VALUES {
-        return Ok(None);
-    }
-    let tail = (TAIL * all as f64).ceil() as usize;
-    let mut ranked = |rank| f64::from(*present.select_nth_unstable_by(rank, f32::total_cmp).1);
-    let (low, high) = (ranked(tail), ranked(all - 1 - tail));
-    Ok(outside(Range::around(low, high, FAR)).map(|(count, first)| {
+    Ok(outside(outliers::credible(values.clone(), bounds)).map(|(count, first)| {
         format!(
             "{count} of its {all} values are far from the rest, first {first}; list any code for \
              \"not measured\" in data.missing"
         )
     }))
+}
+
+/// The median and the mean of each of a site's columns that is no flag and never negative, kept to
+/// be set against the finished model. That finds other units where the joint check was unsure.
+pub struct Levels(Vec<(usize, [f32; 2])>);
+
+impl Levels {
+    pub fn of(job: &Job, rows: &Rows) -> Self {
+        let of_column = |place: usize| {
+            let mut values: Vec<f32> =
+                rows.iter().map(|row| row[place]).filter(|it| !it.is_nan()).collect();
+            if values.iter().any(|&it| it < 0.0) || values.iter().all(|&it| it == 0.0 || it == 1.0)
+            {
+                return None;
+            }
+            let (mean, middle) =
+                (values.iter().sum::<f32>() / values.len() as f32, values.len() / 2);
+            Some((place, [*values.select_nth_unstable_by(middle, f32::total_cmp).1, mean]))
+        };
+        Self((0..rows.width()).filter(|_| job.data.image.is_none()).filter_map(of_column).collect())
+    }
+
+    /// For this site's operator alone. A card's fill-ins are about the middle of all sites' values.
+    pub fn remarks(&self, card: &Card) -> Vec<String> {
+        let remark = |&(place, [median, mean]): &(usize, [f32; 2])| {
+            let joint = card.fill_ins.get(place).copied().flatten().filter(|&it| it > 0.0)?;
+            (median.min(mean) > UNLIKE * joint || median.max(mean) < joint / UNLIKE).then(|| {
+                format!(
+                    "{}: its values are about {median} here, but {joint} over all sites; if that is \
+                     a mistake of units or codes, do not use this model",
+                    card.schema.value_name(place)
+                )
+            })
+        };
+        self.0.iter().filter_map(remark).collect()
+    }
 }

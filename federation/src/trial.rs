@@ -47,7 +47,8 @@ pub(crate) fn step(job: &Job, share: f64, max_model_bytes: usize) -> Step {
     let purpose = "the final model's right and wrong answers on the test rows, class by class";
     let words = job.data.classes.len().pow(2) + TOTALS;
     let exposure = Some(Exposure { share, sensitivity: 2f64.sqrt() });
-    Step { dispensable: true, exposure, ..Step::new(purpose, Width::U64, words, max_model_bytes) }
+    let step = Step::new(purpose, Width::U64, words, max_model_bytes);
+    Step { dispensable: true, carries_model: true, exposure, ..step }
 }
 
 /// A site's term, and its own result.

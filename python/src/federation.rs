@@ -85,7 +85,9 @@ fn forms(arrays: Vec<Shaped>) -> PyResult<Vec<Form>> {
 
 fn accuracy(confusion: Option<&Confusion>) -> Metrics {
     let accuracy = confusion.and_then(Confusion::accuracy);
-    accuracy.map(|accuracy| ("accuracy".into(), accuracy)).into_iter().collect()
+    let unanswered = confusion.map(|it| it.unanswered() as f64).filter(|&rows| rows > 0.0);
+    let metrics = [("accuracy", accuracy), ("unanswered", unanswered)].into_iter();
+    metrics.filter_map(|(name, value)| Some((name.into(), value?))).collect()
 }
 
 #[pyclass(frozen, module = "tacita._native")]
@@ -232,12 +234,13 @@ pub fn join(
         let job = Federated::read(&job, None)?;
         let read = |data: Data| data.read(job.schedule.job());
         let (training, test) = (read(training)?, test.map(read).transpose()?);
-        tacita::federated::screen(job.schedule.job(), &training)?;
+        let levels = tacita::federated::screen(job.schedule.job(), &training)?;
         let seat = Seat::open(&job, &seat(place), cancel, |schedule, saved| {
             site::built_in(schedule, training, test, saved)
         })?;
         seat.announce();
         let half = seat.run()?;
+        tacita::federated::compare_levels(&levels, &half);
         Ok(Ending {
             model: half.model().cloned(),
             report: Report { epsilon_spent: half.epsilon_spent(), ..Report::default() },

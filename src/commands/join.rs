@@ -41,7 +41,7 @@ pub fn run(args: Args, mut guard: Guard) -> Result {
         return Ok(());
     }
     let training = Examples::read(job, &args.data)?;
-    crate::federated::screen(job, &training)?;
+    let levels = crate::federated::screen(job, &training)?;
     let test = (!args.test.is_empty()).then(|| Examples::read(job, &args.test)).transpose()?;
     let seat = Seat::open(&federated, &args.seat, Arc::default(), |schedule, saved| {
         site::built_in(schedule, training, test, saved)
@@ -52,6 +52,7 @@ pub fn run(args: Args, mut guard: Guard) -> Result {
     }
 
     let half = seat.run()?;
+    crate::federated::compare_levels(&levels, &half);
     write(half.model().expect("the last request was answered"))?;
     output::print(format_args!("wrote {file}"))?;
     let report = Report { epsilon_spent: half.epsilon_spent(), ..Report::default() };

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use tacita_federation::custom::Form;
 use tacita_federation::job::Kind;
-use tacita_federation::{Examples, Job, Schedule, Step};
+use tacita_federation::{Examples, Job, Levels, Schedule, Site, Step};
 use tacita_protocol::aggregation::Agreement;
 
 pub use self::hub::{Hub, HubArgs};
@@ -46,9 +46,14 @@ fn show_mended(files: &[PathBuf]) {
 }
 
 /// Refuses training rows that cannot be what the job means, and shows any remarks on them.
-pub fn screen(job: &Job, training: &Examples) -> Result {
-    training.screen(job)?.iter().for_each(crate::output::note);
-    Ok(())
+pub fn screen(job: &Job, training: &Examples) -> Result<Levels> {
+    training.screen(job)?.iter().for_each(output::note);
+    Ok(Levels::of(job, &training.rows))
+}
+
+/// Tells a site's operator of columns that are unlike the other sites'.
+pub fn compare_levels(levels: &Levels, site: &Site) {
+    site.model().iter().flat_map(|model| levels.remarks(model.card())).for_each(output::note);
 }
 
 fn name(step: &Step) -> String {

@@ -9,7 +9,7 @@ use tacita_models::card::Range;
 use tacita_models::float::{Network, Operation};
 
 use crate::survey::{self, Histogram, MAX_SEPARATE_VALUES, Span, narrow};
-use crate::{Error, Job, Result};
+use crate::{Error, Job, Result, outliers};
 
 const MAX_MAGNITUDE: f32 = 1e15;
 /// A model accepts values this many spans beyond the bulk of a column, and of an image's channel.
@@ -18,7 +18,7 @@ const CHANNEL_MARGIN: f64 = 1.0;
 /// The bulk of a few values understates their span: the margin doubles at this many.
 const SCARCE: f64 = 50.0;
 /// A deviation is at least this part of the span, or a rare flag would be scaled to a huge value.
-const LEAST_DEVIATION: f64 = 0.125;
+const LEAST_DEVIATION: f64 = 0.0625;
 /// What a model accepts of a column that it ignores.
 const ANY_VALUE: Range = Range { low: -((1u64 << 40) as f32), high: (1u64 << 40) as f32 };
 
@@ -77,7 +77,8 @@ pub(super) fn hull(a: Range, b: Range) -> Range {
     Range { low: a.low.min(b.low), high: a.high.max(b.high) }
 }
 
-/// Clips rows to the job's ranges under an epsilon, and otherwise refuses huge values.
+/// Clips rows to the job's ranges under an epsilon, and otherwise refuses huge values, and takes a
+/// column's incredible ones for gaps.
 pub(super) fn confine(job: &Job, rows: Rows) -> Result<Rows> {
     let (width, mut values) = (rows.width(), rows.into_values());
     if job.epsilon().is_some() {
@@ -90,6 +91,14 @@ pub(super) fn confine(job: &Job, rows: Rows) -> Result<Rows> {
             "training row {row}, {name}: {:e} is beyond the limit of {MAX_MAGNITUDE:e}",
             values[place]
         )));
+    }
+    if job.epsilon().is_none() && job.data.image.is_none() {
+        for (place, bounds) in job.bounds().into_iter().enumerate() {
+            let credible =
+                outliers::credible(values[place..].iter().step_by(width).copied(), bounds);
+            let column = values[place..].iter_mut().step_by(width);
+            column.filter(|value| !credible.contains(**value)).for_each(|value| *value = f32::NAN);
+        }
     }
     Ok(Rows::new(width, values))
 }

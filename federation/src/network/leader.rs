@@ -17,7 +17,8 @@ use crate::survey::{FEW, Focus, Look};
 use crate::{Bulk, Error, Report, Request, Result, Schedule, Words, restore, units, wide};
 
 /// A candidate's faults may exceed the tolerated ones by this many rows, and deviations of noise.
-const LUCKY_ROWS: f64 = 2.0;
+/// A few rows then change no card, even at the site whose weight is greatest.
+const LUCKY_ROWS: f64 = 2.0 * (FEW - 1) as f64;
 const LUCKY_DEVIATIONS: f64 = 3.5;
 
 pub(super) struct NetworkLeader {
@@ -99,7 +100,10 @@ impl NetworkLeader {
         let (survey, may_look_closer) =
             (super::survey(job), matches!(self.tasks[step + 1], Task::Survey(_)));
         if self.tasks[step] == Task::Survey(Look::Magnitudes) {
-            state.focus = survey.focus(&survey.spans(sum));
+            // A site has set aside what lies beyond the job's ranges, and the rest is meant.
+            let bounds = features::bounds(job);
+            state.focus = survey
+                .focus_past_codes(sum, |group| job.data.image.is_none() && bounds[group].is_none());
         } else if let Some(histograms) = survey.read(&mut state.focus, sum, 0.0, may_look_closer) {
             state.progress.briefing.features =
                 features::surveyed(job, &histograms, &state.focus.extents, state.are_bytes)?;

@@ -33,6 +33,8 @@ pub(super) struct Descent<'a> {
     pub weight_decay: f32,
     /// The parameters that decay.
     pub weights: &'a [Range<usize>],
+    /// What the site's change counts for.
+    pub say: f32,
 }
 
 pub(super) struct Local {
@@ -83,12 +85,17 @@ impl Local {
         SecretRng::from_seed(digest(&[b"mixtures", &self.secret]))
     }
 
-    /// This site's say in a mean: its rows, times a secret factor within √2 of 1. A sum of exact
-    /// counts shows one site's whenever the others' can be guessed. The factor never changes, so it
-    /// does not average out.
-    pub fn weight(&self) -> f64 {
-        let exponent: f64 = SecretRng::from_seed(self.secret).random_range(-0.5..0.5);
-        self.order.len() as f64 * exponent.exp2()
+    /// `count` times a secret factor within √2 of 1. A sum of exact counts shows one site's whenever
+    /// the others' can be guessed. A `purpose` always has the same factor, so that it does not
+    /// average out, and another has another, so that no sum gives away the next one's.
+    pub fn blur(&self, purpose: &str, count: usize) -> f64 {
+        let mut secret = SecretRng::from_seed(digest(&[purpose.as_bytes(), &self.secret]));
+        count as f64 * secret.random_range(-0.5..0.5_f64).exp2()
+    }
+
+    /// This site's say in a mean.
+    pub fn weight(&self, purpose: &str) -> f64 {
+        self.blur(purpose, self.order.len())
     }
 
     pub fn fill_gaps_by(&mut self, features: &[Feature]) {
@@ -116,9 +123,9 @@ impl Local {
         capped_sum(&network.losses(self.pick(rows).labelled())) / rows.len() as f64
     }
 
-    /// Trains `network`, and gives the change in its parameters times the rows, and the mean loss on the way.
+    /// Trains `network`, and gives the change in its parameters times its say, and the mean loss on the way.
     pub fn train(&self, network: &mut Network, round: u32, descent: &Descent) -> (Vec<f32>, f64) {
-        let Descent { steps, batch, rate, proximal, weight_decay, weights } = *descent;
+        let Descent { steps, batch, rate, proximal, weight_decay, weights, say } = *descent;
         let start = network.parameters();
         let mut rows = self.order.clone();
         rows.drain(self.fold(round));
@@ -144,8 +151,8 @@ impl Local {
                 }
             });
         }
-        let (mut update, all_rows) = (network.parameters(), self.order.len() as f32);
-        update.iter_mut().zip(start).for_each(|(x, start)| *x = (*x - start) * all_rows);
+        let mut update = network.parameters();
+        update.iter_mut().zip(start).for_each(|(x, start)| *x = (*x - start) * say);
         (update, loss / f64::from(steps))
     }
 

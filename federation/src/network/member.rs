@@ -78,21 +78,21 @@ impl NetworkMember {
             |row: &&[f32]| row.iter().fold(true, |all, &x| all & (f32::from(x as u8) == x));
         let not_bytes = rows.len() - rows.iter().filter(is_bytes).count();
         // A class may be this site's alone.
-        let blur = self.local.weight() / rows.len() as f64;
-        let blurred = class_rows.into_iter().map(|count| blur * count as f64);
-        Words::U64(wide::encode(
-            blurred.chain([rows.len() as f64, blur * not_bytes as f64]),
-            secret,
-        ))
+        let blur = |(class, count): (usize, u64)| match self.schedule.sites() {
+            1 => count as f64,
+            _ => self.local.blur(&format!("class {class}"), count as usize),
+        };
+        let others = [rows.len() as f64, self.local.blur("not bytes", not_bytes)];
+        Words::U64(wide::encode(class_rows.into_iter().enumerate().map(blur).chain(others), secret))
     }
 
     fn measure(&self, round: u32) -> Measures {
-        let weight = self.local.weight();
+        let weight = self.local.weight("losses");
         let held_out_loss = weight * self.local.held_out_loss(&self.network, round);
         Measures { weight, held_out_loss, ..Measures::default() }
     }
 
-    /// The change in the parameters, times this site's rows, and the mean loss on the way.
+    /// The change in the parameters, times about this site's rows, and the mean loss on the way.
     fn train(&mut self, round: u32, briefing: &Briefing) -> (Vec<f32>, f64) {
         let recipe = &self.recipe;
         let descent = Descent {
@@ -102,6 +102,13 @@ impl NetworkMember {
             proximal: recipe.proximal,
             weight_decay: recipe.weight_decay(briefing.rows),
             weights: &recipe.weights,
+            // A weight that only decays shows the total say of the sites that are present.
+            say: match self.schedule.job().threshold() < self.schedule.sites()
+                && self.schedule.sites() > 1
+            {
+                true => self.local.weight("updates") as f32,
+                false => self.local.examples.labels.len() as f32,
+            },
         };
         self.local.train(&mut self.network, round, &descent)
     }
@@ -133,7 +140,7 @@ impl NetworkMember {
             let words = |counts: [f64; 2]| Words::U64(counts.map(|count| count as u64).into());
             return Ok(self.local.sum_blocks(|block| words(count(block.values))));
         }
-        let (sample, weight) = (self.sample(), self.local.weight());
+        let (sample, weight) = (self.sample(), self.local.weight("comparison"));
         let rows = (sample.len() / self.local.examples.rows.width()) as f64;
         let [differing, unanswered] = count(&sample).map(|count| weight * count / rows);
         Ok(Words::U64(wide::encode([weight, differing, unanswered], secret)))
@@ -187,7 +194,7 @@ impl Member for NetworkMember {
             Task::Sketch => {
                 let (Briefing { features, rows, .. }, _) = self.load(request)?;
                 let features = features::per_value(features.into_iter(), width);
-                let (sample, share) = (self.sample(), self.local.weight() / rows);
+                let (sample, share) = (self.sample(), self.local.weight("sketch") / rows);
                 stand_ins::sketch(&sample, &features, [share, rows], &mut self.local.secret())
             }
             Task::Compare => {

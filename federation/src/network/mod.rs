@@ -41,7 +41,7 @@ struct Briefing {
 }
 
 fn survey(job: &Job) -> Survey {
-    Survey::new(job.schema().width(), features::groups(job), false)
+    Survey::new(job.schema().width(), features::groups(job), false).with_tails()
 }
 
 /// The loss of a blind guess.

@@ -8,13 +8,12 @@ use tacita_data::Rows;
 use tacita_models::card::Range;
 
 use super::features::{self, Feature};
+use crate::outliers::RANGE_MARGIN;
 use crate::survey::FEW;
 use crate::{Error, Exposure, Job, Request, Result, Step, Width, Words};
 
 /// How 1 is written.
 const UNIT: f64 = (1 << 20) as f64;
-/// A table's model accepts values this many spans beyond the job's ranges.
-const MARGIN: f64 = 0.5;
 /// A normal distribution's deviation, over its mean distance from the mean.
 const DEVIATION_PER_DISTANCE: f64 = 1.25;
 
@@ -25,6 +24,8 @@ pub(super) struct Moments {
     mean: f64,
     /// What is certain of the variance despite the noise.
     variance: f64,
+    /// Whether, for all the noise shows, every value is at one of the bounds.
+    is_at_bounds: bool,
 }
 
 fn step(purpose: &'static str, words: usize, squared_sensitivity: usize, share: f64) -> Step {
@@ -98,7 +99,13 @@ pub(super) fn absorb_first(rows: f64, sum: &[u64], noise: f64) -> Vec<Moments> {
         let present = present.max(FEW as f64 + 3.0 * noise);
         let mean = if is_known { (values / present).clamp(-1.0, 1.0) } else { 0.0 };
         let variance = (squares / present + 1.0) / 2.0 - mean * mean - 1.5 * noise / present;
-        Moments { present, mean, variance: if is_known { variance.clamp(0.0, 1.0) } else { 1.0 } }
+        let is_at_bounds = squares > present - 3.0 * noise;
+        Moments {
+            present,
+            mean,
+            is_at_bounds,
+            variance: if is_known { variance.clamp(0.0, 1.0) } else { 1.0 },
+        }
     };
     numbers(sum).as_chunks().0.iter().map(of_group).collect()
 }
@@ -115,6 +122,9 @@ pub(super) fn absorb_second(
         let deviation = (DEVIATION_PER_DISTANCE * distance).max(moments.variance.sqrt()).min(1.0);
         let (low, high) = (f64::from(bounds.low), f64::from(bounds.high));
         let half = (high - low) / 2.0;
+        // Scaling up a rare flag would scale up the noise in its weight.
+        let is_flag = moments.is_at_bounds && half == 0.5 && job.data.image.is_none();
+        let deviation = if is_flag { 1.0 } else { deviation };
         Feature {
             mean: (low + (moments.mean + 1.0) * half) as f32,
             deviation: (deviation * half) as f32,
@@ -122,7 +132,7 @@ pub(super) fn absorb_second(
             accepted: if job.data.image.is_some() {
                 bounds
             } else {
-                Range::around(low, high, MARGIN)
+                Range::around(low, high, RANGE_MARGIN)
             },
         }
     };

@@ -93,12 +93,13 @@ pub(super) fn of(job: &Job, network: &Network) -> Vec<(Task, Step)> {
     if !is_private {
         let words = stand_ins::sketch_words(job.schema().width());
         let sketch = whole("random mixtures of many rows, for quantising", Width::U32, words);
-        tasks.push((Task::Sketch, partial(sketch)));
+        tasks.push((Task::Sketch, Step { dispensable: true, ..sketch }));
     }
     let purpose = "the rows on which the integer model differs from the float one";
     let (words, times) =
         if is_private { (2, PRIVATE_CANDIDATES) } else { (3 * wide::WORDS, CANDIDATES) };
     let comparison = Step::new(purpose, Width::U64, words, bytes + super::max_model_bytes(network));
+    let comparison = Step { carries_model: true, ..comparison };
     tasks.extend(vec![(Task::Compare, partial(exposed(COMPARISON_SHARE, 1.0, comparison))); times]);
     tasks
 }

@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 
 /// One bin for each sign and exponent of a float, in ascending order.
 pub(super) const MAGNITUDES: usize = 512;
-const ZERO: usize = MAGNITUDES / 2;
-/// Outliers at either end, as a share of the rows, that do not stretch a grid or a scale.
-const OUTLIERS: f64 = 0.01;
+pub(super) const ZERO: usize = MAGNITUDES / 2;
+/// A code for "not measured" is this many empty powers of two above all other values, at least.
+const CODE_GAP: usize = 5;
 
 /// The lowest and the highest of some values.
 pub(crate) type Span = [f64; 2];
@@ -24,6 +24,8 @@ pub(crate) struct Histogram {
     grid: Grid,
     /// In ascending order. None rests on a few rows.
     parts: Vec<Part>,
+    /// The share of the rows at either end that stretches no grid or scale.
+    outliers: f64,
 }
 
 struct Part {
@@ -55,8 +57,19 @@ fn inner(
     (first < end).then(|| [first, end - 1])
 }
 
+/// The bin of a code such as 9999: one far above all others in size, with more than `few` counts but
+/// under half of them. A site whose whole column holds it cannot tell that by itself.
+pub(super) fn code(counts: &[u64], few: u64) -> Option<usize> {
+    let mut used: Vec<_> =
+        (0..MAGNITUDES).filter(|&bin| bin != ZERO && counts[bin] > few).collect();
+    used.sort_by_key(|bin| bin.abs_diff(ZERO));
+    let [_, .., next, top] = used[..] else { return None };
+    let is_minor = 2.0 * (counts[top] as f64) < used.iter().map(|&bin| counts[bin] as f64).sum();
+    (is_minor && top.abs_diff(ZERO) > next.abs_diff(ZERO) + CODE_GAP).then_some(top)
+}
+
 /// From one histogram of magnitudes: where most values lie, and where all but `few` at each end do.
-pub(super) fn spans(counts: &[u64], few: u64) -> [Span; 2] {
+pub(super) fn spans(counts: &[u64], few: u64, outliers: f64) -> [Span; 2] {
     let edge = |bin: usize| match bin as i32 - ZERO as i32 {
         0 => 0.0,
         above @ 1.. => 2f64.powi(above - 127),
@@ -69,7 +82,7 @@ pub(super) fn spans(counts: &[u64], few: u64) -> [Span; 2] {
     };
     // Zeros have no magnitude: however many they are, the other values set the scale.
     let others = (0..MAGNITUDES).map(|bin| if bin == ZERO { 0.0 } else { counts[bin] as f64 });
-    let bulk = inner(others.clone(), OUTLIERS * others.sum::<f64>()).unwrap_or([first, last]);
+    let bulk = inner(others.clone(), outliers * others.sum::<f64>()).unwrap_or([first, last]);
     let [low, high] = bulk.map(|bin| bin.clamp(first, last));
     let has_zeros = counts[ZERO] > few;
     let bulk = if has_zeros { [low.min(ZERO), high.max(ZERO - 1)] } else { [low, high] };
@@ -115,13 +128,13 @@ fn split(counts: &[u64], bins: Range<usize>, few: u64, parts: &mut Vec<Part>) {
 
 impl Histogram {
     /// Keeps only intervals with more than `few` counts.
-    pub(super) fn exact(grid: Grid, counts: &[u64], few: u64) -> Self {
+    pub(super) fn exact(grid: Grid, counts: &[u64], few: u64, outliers: f64) -> Self {
         let mut parts = Vec::new();
         // With fewer, the magnitudes said nothing, and the grid is a guess.
         if counts.iter().map(|&count| count as f64).sum::<f64>() > 2.0 * few as f64 {
             split(counts, 0..counts.len(), few, &mut parts);
         }
-        Self { grid, parts }
+        Self { grid, parts, outliers }
     }
 
     /// `noise` is the deviation in each count, and `high` the end of what the grid was to cover.
@@ -131,7 +144,11 @@ impl Histogram {
             bins: bin..bin + 1,
             count: (count.cast_signed() as f64 - noise).max(noise / 64.0),
         };
-        Self { grid, parts: counts.iter().enumerate().take(grid.bin(high) + 1).map(part).collect() }
+        Self {
+            grid,
+            parts: counts.iter().enumerate().take(grid.bin(high) + 1).map(part).collect(),
+            outliers: 0.0,
+        }
     }
 
     pub fn count(&self) -> f64 {
@@ -141,7 +158,7 @@ impl Histogram {
     /// The parts less the outliers. The commonest value is set aside, or a rare flag would be one.
     fn bulk(&self) -> &[Part] {
         let counts = self.parts.iter().map(|part| part.count);
-        let dropped = OUTLIERS * (self.count() - counts.clone().fold(0.0, f64::max));
+        let dropped = self.outliers * (self.count() - counts.clone().fold(0.0, f64::max));
         inner(counts, dropped).map_or(&[], |[first, last]| &self.parts[first..=last])
     }
 

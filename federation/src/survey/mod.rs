@@ -20,6 +20,8 @@ pub(crate) const FEW: u64 = 5;
 pub(crate) const MAX_SEPARATE_VALUES: usize = 4096;
 /// Values that share a histogram are surveyed at this many fixed places.
 const SAMPLED_PLACES: usize = 127;
+/// Outliers at either end, as a share of the rows, that do not stretch a grid.
+const OUTLIERS: f64 = 0.01;
 /// The weight of a noisy histogram in the budget.
 const SHARE: f64 = 0.15;
 
@@ -37,6 +39,7 @@ pub(crate) struct Survey {
     /// A row is this many equal runs of values, each with a histogram.
     pub groups: usize,
     bins: usize,
+    outliers: f64,
     group_width: usize,
     /// Within a group.
     places: Vec<usize>,
@@ -48,6 +51,8 @@ pub(crate) struct Focus {
     /// For each group, where all but a few rows lie.
     pub extents: Vec<Span>,
     grids: Vec<Grid>,
+    /// Counts to leave out of the sum: the place of each, and how many.
+    codes: Vec<(usize, u64)>,
 }
 
 impl Survey {
@@ -57,7 +62,18 @@ impl Survey {
         // Even steps alone could keep to a few columns of an image.
         let place = |it: usize| it * group_width / count + it * it % (group_width / count);
         let bins = if is_noisy && group_width == 1 { 18 } else { 130 };
-        Self { groups, bins, group_width, places: (0..count).map(place).collect() }
+        Self {
+            groups,
+            bins,
+            outliers: OUTLIERS,
+            group_width,
+            places: (0..count).map(place).collect(),
+        }
+    }
+
+    /// For scaling columns, where a long tail must count: a network is given its values as they are.
+    pub fn with_tails(self) -> Self {
+        Self { outliers: if self.is_by_value() { 0.0 } else { self.outliers }, ..self }
     }
 
     pub fn is_by_value(&self) -> bool {
@@ -99,13 +115,31 @@ impl Survey {
 
     /// For each group: where most values lie, and where all but a few rows do.
     pub fn spans(&self, magnitudes: &[u64]) -> Vec<[Span; 2]> {
-        let spans = |counts| histogram::spans(counts, (FEW - 1) * self.ends() as u64);
+        let spans =
+            |counts| histogram::spans(counts, (FEW - 1) * self.ends() as u64, self.outliers);
         magnitudes.chunks(MAGNITUDES).map(spans).collect()
     }
 
     pub fn focus(&self, spans: &[[Span; 2]]) -> Focus {
         let grids = spans.iter().map(|[most, _]| Grid::covering(*most, self.bins)).collect();
-        Focus { extents: spans.iter().map(|[_, all]| *all).collect(), grids }
+        Focus { extents: spans.iter().map(|[_, all]| *all).collect(), grids, codes: Vec::new() }
+    }
+
+    /// The focus that follows from `magnitudes`, without any code in the groups that `may_have_code`.
+    pub fn focus_past_codes(
+        &self,
+        magnitudes: &[u64],
+        may_have_code: impl Fn(usize) -> bool,
+    ) -> Focus {
+        let (mut magnitudes, mut codes) = (magnitudes.to_vec(), Vec::new());
+        for (group, counts) in magnitudes.chunks_mut(MAGNITUDES).enumerate() {
+            if let Some(bin) = histogram::code(counts, FEW - 1).filter(|_| may_have_code(group)) {
+                // It lies beyond any later grid, and so in the bin at that end.
+                let end = if bin < histogram::ZERO { 0 } else { self.bins - 1 };
+                codes.push((group * self.bins + end, std::mem::take(&mut counts[bin])));
+            }
+        }
+        Focus { codes, ..self.focus(&self.spans(&magnitudes)) }
     }
 
     /// `noise` is the deviation in each count. `None` if the focus has moved closer instead.
@@ -117,9 +151,13 @@ impl Survey {
         may_look_closer: bool,
     ) -> Option<Vec<Histogram>> {
         let of_group = |((counts, &grid), &[_, high]): ((&[u64], &Grid), &Span)| match noise {
-            0.0 => Histogram::exact(grid, counts, (FEW - 1) * self.places.len() as u64),
+            0.0 => {
+                Histogram::exact(grid, counts, (FEW - 1) * self.places.len() as u64, self.outliers)
+            }
             _ => Histogram::noisy(grid, counts, noise, high),
         };
+        let mut sum = sum.to_vec();
+        focus.codes.iter().for_each(|&(place, rows)| sum[place] = sum[place].saturating_sub(rows));
         let groups = sum.chunks(self.bins).zip(&focus.grids).zip(&focus.extents);
         let histograms: Vec<_> = groups.map(of_group).collect();
         let closer: Vec<_> = histograms.iter().map(|it| it.closer_grid(self.bins)).collect();

@@ -6,6 +6,9 @@ const RANGES: &str = "ranges = { a = [0, 100], b = [0, 500] }";
 const PRIVATE: &str = "epsilon = 8\nexpected_rows = 3000";
 const QUICK: &str = "kind = 'network'\nlayers = []\n[training]\nrounds = 2";
 
+/// From a random fraction.
+type Column = fn(f32) -> f32;
+
 /// Sites whose column `b` is made by `usual`, but the last, whose is made by `odd`.
 fn parts(usual: fn(f32) -> f32, odd: impl Fn(f32) -> f32) -> [Examples; 3] {
     let part =
@@ -36,7 +39,7 @@ fn a_column_in_other_units_stops_the_job_unless_it_may_differ() {
 fn flags_constants_gaps_and_two_common_doses_are_no_difference_in_units() {
     let level: fn(f32) -> f32 = |fraction| 200.0 + 50.0 * fraction;
     let doses: fn(f32) -> f32 = |fraction| if fraction < 0.5 { 2.0 } else { 100.0 };
-    let cases: [[fn(f32) -> f32; 2]; 5] = [
+    let cases: [[Column; 2]; 5] = [
         [level, |_| 3.0],
         [level, |_| 0.0],
         [level, |_| f32::NAN],
@@ -64,6 +67,65 @@ fn a_single_9999_changes_no_risk() {
     for (clean, spoilt) in risks(None).into_iter().zip(risks(Some(9999.0))) {
         assert!((clean - spoilt).abs() < 0.01, "{clean} and {spoilt}");
     }
+}
+
+#[test]
+fn a_code_in_many_rows_or_in_a_whole_site_does_not_erase_its_column() {
+    for (data, code, every) in
+        [("", 999.0, 25), (RANGES, 9999.0, 25), ("", -9999.0, 1), ("", 9999.0, 1)]
+    {
+        let mut parts = parts(|it| it, |it| it);
+        let mut values = parts[0].rows.values().to_vec();
+        values.iter_mut().step_by(2 * every).for_each(|a| *a = code);
+        parts[0].rows = Rows::new(2, values);
+        let (model, _) = run(&table_job(data, LOGISTIC, OPEN), parts).unwrap();
+        let [young, old] = [55.0, 85.0].map(|a| risk(&model, &[a, 0.5]));
+        assert!(young < 0.25 && old > 0.75, "{young} and {old} with {code}");
+    }
+}
+
+#[test]
+fn a_rare_long_tail_keeps_its_risk() {
+    for data in ["", "ranges = { b = [0, 10000] }"] {
+        let parts = [0, 1, 2].map(|seed| {
+            let mut part = patients(1000, seed, 0.05, |row, it| {
+                if row < 8 { 500.0 * (1.0 + 4.0 * it) } else { 5.0 + 9.0 * it }
+            });
+            part.labels[..8].copy_from_slice(&[0, 1, 0, 1, 0, 1, 0, 1]);
+            part
+        });
+        let (model, _) = run(&table_job(data, LOGISTIC, OPEN), parts).unwrap();
+        let [low, high] = [9.0, 1500.0].map(|b| risk(&model, &[70.0, b]));
+        assert!(low < 0.08 && (0.25..0.65).contains(&high), "{low} and {high}");
+    }
+}
+
+#[test]
+fn a_site_too_small_for_the_joint_check_is_told_of_its_units() {
+    let schedule = table_job("", QUICK, OPEN);
+    let parts = [(4, 88.0), (1000, 1.0), (1000, 1.0)]
+        .map(|(rows, unit)| patients(rows, 0, 1.0, |_, it| unit * (1.0 + it)));
+    let (model, _) = run(&schedule, parts.clone()).unwrap();
+    let remarks = parts.map(|part| {
+        tacita_federation::Levels::of(schedule.job(), &part.rows).remarks(model.card())
+    });
+    assert!(
+        remarks[0].concat().starts_with("column \"b\"") && remarks[1].is_empty(),
+        "{remarks:?}"
+    );
+}
+
+#[test]
+fn a_test_image_of_fractions_is_unanswered_by_a_model_of_bytes() {
+    let schedule = job("image = [1, 1, 2]", QUICK, OPEN);
+    let bytes = (0..80).map(|place| (place * 37 % 256) as f32).collect();
+    let training =
+        Examples { rows: Rows::new(2, bytes), labels: (0..40).map(|row| row % 2).collect() };
+    let test = Examples { rows: Rows::new(2, vec![0.5, 0.0, 9.0, 200.0]), labels: vec![0, 1] };
+    let mut sites =
+        [(); 3].map(|()| Site::new(&schedule, training.clone(), Some(test.clone()), None).unwrap());
+    let tested = train(&schedule, &mut sites, |_| {}).unwrap().1.confusion.unwrap();
+    assert_eq!((tested.rows(), tested.unanswered()), (3, 3));
 }
 
 #[test]

@@ -10,6 +10,10 @@ fn numbers_seen(schedule: &Schedule, mut sites: Vec<Site>, staying: usize) -> Ve
     let (mut coordinator, mut seen) = (Coordinator::new(schedule).unwrap(), Vec::new());
     while let Some(request) = coordinator.request() {
         let step = &schedule.steps()[request.step as usize];
+        if step.dispensable && staying < sites.len() {
+            coordinator.abandon().unwrap();
+            continue;
+        }
         let present = if step.may_miss_sites { staying } else { sites.len() };
         let sum = sum(&mut sites[..present], &request);
         match step.width {

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use tacita_federation::state::Folder;
-use tacita_federation::{Digest, Result, Words};
+use tacita_federation::{Digest, Result, Step, Words};
 
 use super::Half;
 use super::sites::count;
@@ -76,9 +76,12 @@ impl Checkpoints {
         }
     }
 
-    pub fn save(&mut self, half: &impl Half, last_step: u32) -> io::Result<()> {
-        // The last request is never worked out twice: a model gets a new version each time.
-        if !self.recent.is_empty() && half.request().is_some_and(|next| next.step < last_step) {
+    pub fn save(&mut self, half: &impl Half, steps: &[Step]) -> io::Result<()> {
+        // Neither the last request nor one with a model is ever worked out twice.
+        let can_be_redone = |step: usize| step + 1 < steps.len() && !steps[step].carries_model;
+        if !self.recent.is_empty()
+            && half.request().is_some_and(|next| can_be_redone(next.step as usize))
+        {
             return self.folder.write_value(RECENT, &self.recent);
         }
         self.recent.clear();

@@ -233,7 +233,7 @@ impl<H: Half> Coordination<H> {
         if let Some(next) = half.request() {
             sites.send_ahead(&next.bulk);
         }
-        checkpoints.save(half, agreement.last_step()).map_err(Error::Save)?;
+        checkpoints.save(half, agreement.steps()).map_err(Error::Save)?;
         watch(Event::Summed { step, sites: &cohort }, half);
         Ok(())
     }
