@@ -94,7 +94,7 @@ fn no_output_replaces_an_input_a_key_a_ledger_or_state() {
         ("predict rows.csv --local m.tacita -o".into(), "rows.csv"),
         (
             "predict rows.csv --server 127.0.0.1:9 --server-key b.pub --key a.key --stats".into(),
-            "b.pub",
+            "rows.csv",
         ),
     ] {
         symlink(input, sandbox.path("soft")).unwrap();

@@ -137,7 +137,8 @@ fn publishing_replaces_nothing_but_a_model() {
     let clinic = Clinic::new();
     let key = clinic.read("bob.key");
     clinic.run("publish cancer.tacita -o bob.key").fails(2, &["bob.key", "is a secret key"]);
-    clinic.run("publish cancer.tacita -o bob.pub").fails(2, &["bob.pub", "is not a model"]);
+    clinic.write("notes.txt", "keep me");
+    clinic.run("publish cancer.tacita -o notes.txt").fails(2, &["notes.txt", "is not a model"]);
     clinic.run("publish cancer.tacita -o absent/").fails(2, &["folder"]);
     assert_eq!(clinic.read("bob.key"), key);
 }
