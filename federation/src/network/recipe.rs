@@ -58,8 +58,13 @@ impl Recipe {
         // Each round is then close to one step on all rows, which bears larger and prompter steps.
         let is_bold = table || private;
         let (learns_risks, weights) = (table || classes == 2, network.weight_places());
-        // Without noise to hold them back, hidden layers that go far fit a table's accidents.
-        let distance = if private || (table && weights.len() == 1) { 6.0 } else { 2.5 };
+        // Logistic regression has one optimum, which is far off where columns are alike. Hidden
+        // layers that go far fit a table's accidents, unless noise makes their prior stronger.
+        let distance = match (private, table && weights.len() == 1) {
+            (true, _) => 6.0,
+            (false, true) => 20.0,
+            (false, false) => 2.5,
+        };
         let steepest = if is_bold { 0.6 } else { 0.3 };
         let adam_rate =
             if fresh { adam_rate(network, distance / rounds as f32, steepest) } else { 0.001 };
