@@ -292,7 +292,8 @@ epsilon = "none"
     labels = outcome.model.predict(test)
     assert second.result().model.predict(test).tolist() == labels.tolist()
     accuracy = np.mean(labels == test.diagnosis)
-    assert outcome.metrics == first.result().metrics == {"accuracy": accuracy}
+    # One site alone has test rows, so a joint result would be its own.
+    assert (outcome.metrics, first.result().metrics) == ({}, {"accuracy": accuracy})
     assert accuracy > 0.85
     with pytest.raises(tacita.InputError, match='"rough" is not among the categories'):
         outcome.model.predict(test.assign(texture="rough"))

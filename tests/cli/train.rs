@@ -80,6 +80,21 @@ fn inspect_names_what_stands_in_for_a_missing_category() {
 }
 
 #[test]
+fn a_report_starts_with_the_class_that_is_missed_and_counts_the_unanswered() {
+    let sandbox = wards();
+    let rows = "north,112,well\n".repeat(38) + "north,112,ill\nnorth,113,ill\nnorth,1e9,well\n";
+    sandbox.write("test.csv", format!("ward,pressure,outcome\n{rows}"));
+    let said = sandbox.run("train job.toml --data rows.csv --test test.csv -o m.tacita").succeeds();
+    let places = [
+        "finds 0 of 2 test rows of class \"ill\"",
+        "accuracy 95.00% on 40 test rows; always naming the commonest class gives 95.0%",
+        "no answer for 1 of 41 test rows",
+    ]
+    .map(|phrase| said.find(phrase));
+    assert!(places[0].is_some() && places.is_sorted(), "{said}");
+}
+
+#[test]
 fn a_job_file_from_windows_is_read() {
     let sandbox = wards();
     let text = format!("\u{feff}{}", WARDS.replace('\n', "\r\n"));
