@@ -40,15 +40,18 @@ impl<L: Lane> Alarm<L> {
 
     /// The revealed `tensors`, 0 in each row that is out of range, and then the alarm itself. If
     /// nothing was guarded, they are as they were.
-    pub fn withhold<G: Gates<Lane = L>>(
+    pub fn withhold<'a, G: Gates<Lane = L>>(
         self,
         gates: &mut G,
-        tensors: impl Iterator<Item = Word<L>>,
-    ) -> Result<Vec<Word<L>>, Interrupted> {
-        let Some(alarm) = self.0 else { return Ok(tensors.collect()) };
+        tensors: impl Iterator<Item = &'a Word<L>>,
+    ) -> Result<Vec<Word<L>>, Interrupted>
+    where
+        L: 'a,
+    {
+        let Some(alarm) = self.0 else { return Ok(tensors.cloned().collect()) };
         let mut in_range = alarm.clone();
         gates.not(&mut in_range[0]);
-        let withheld = |tensor: Word<L>| {
+        let withheld = |tensor: &Word<L>| {
             let values = tensor.lanes() / alarm.lanes();
             gates.tiled(tensor.lanes(), |gates, lanes| {
                 let in_range = in_range.gather(lanes.clone().map(|lane| Some(lane / values)));

@@ -62,7 +62,7 @@ pub fn run<G: Gates>(
             tensor.clear();
         }
     }
-    alarm.withhold(gates, plan.revealed.iter().map(|&tensor| tensors[tensor].clone()))
+    alarm.withhold(gates, plan.revealed.iter().map(|&tensor| &tensors[tensor]))
 }
 
 /// The result of one stage, given with its number, from the tensors before it.

@@ -15,6 +15,8 @@ pub const WORKBOOK_BYTES: u64 = 512 << 20;
 pub const ARCHIVED_ARRAY_BYTES: u64 = 16 << 30;
 /// One image, as a file or decoded.
 pub const IMAGE_BYTES: u64 = 512 << 20;
+/// A side of the image that a photo is brought to. Resizing holds a line of it for each of the photo's.
+pub const IMAGE_SIDE: usize = 1 << 13;
 /// Images in one folder and its subfolders, and how deep those may nest.
 pub const IMAGES: usize = 10_000_000;
 pub const FOLDER_DEPTH: usize = 8;

@@ -58,7 +58,9 @@ impl Preprocessing {
             return Err(format!("the shape {shape:?} is no grey or RGB image"));
         };
         let is_sound = |it: &Normalisation| {
-            (0.0..=1.0).contains(&it.mean) && (1.0 / 1024.0..=1.0).contains(&it.deviation)
+            // Arithmetic on a subnormal mean would be slow, and only for black pixels.
+            (it.mean == 0.0 || (1e-20..=1.0).contains(&it.mean))
+                && (1.0 / 1024.0..=1.0).contains(&it.deviation)
         };
         let (given, side) = (self.normalised.len(), height.max(width));
         match self.fit {

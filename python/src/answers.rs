@@ -11,8 +11,8 @@ use tacita_models::{Answer, card::EncodeError};
 use crate::arrays::number_bytes;
 use crate::exceptions::UnopenedError;
 
-/// For turning numbers into an array of labels, or into an exception.
-const HANDING_OVER: Duration = Duration::from_micros(40);
+/// For turning a head's numbers into an array, and as much again for an exception.
+const HANDING_OVER: Duration = Duration::from_micros(22);
 
 /// The reading of a frame, which a server must not be able to time.
 #[pyclass(frozen, module = "tacita._native")]
@@ -63,9 +63,10 @@ impl Answers {
         servers: &mut client::Replicas,
         rows: &tacita_data::Rows,
     ) -> Result<Self, client::Error> {
+        let heads = servers.card().heads.len() as u32;
+        let allowance = Allowance::decoding(servers.card()).plus(HANDING_OVER * (heads + 1));
         let outcome = servers.predict(rows);
-        let pace =
-            Pace(client::Pace::start(), Allowance::decoding(servers.card()).plus(HANDING_OVER));
+        let pace = Pace(client::Pace::start(), allowance);
         let answers = match outcome {
             Ok(rows) => Self::new(rows.into_iter().map(|row| Ok(row.answers))),
             Err(client::Error::Refused(rows)) => {

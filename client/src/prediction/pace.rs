@@ -12,7 +12,8 @@ use tacita_models::Card;
 /// A sleep can overrun by about this much, so the rest of a wait is spent spinning.
 const SPIN: Duration = Duration::from_micros(200);
 
-/// What some work may take unseen: more than its slowest path needs, whatever the card.
+/// What some work may take unseen: more than its slowest path needs. It grows with whatever a card
+/// can add to the work, or a server could tune that to end near a power of two.
 #[derive(Clone, Copy, Debug)]
 pub struct Allowance {
     fixed: Duration,
@@ -35,7 +36,9 @@ impl Allowance {
 
     /// For turning outputs into answers. An exponential can be slow, and a head takes an allocation.
     pub fn decoding(card: &Card) -> Self {
-        Self::nanoseconds(8_000, 4_000 + 200 * card.plan.outputs() + 400 * card.heads.len())
+        let stages = card.plan.stages.len();
+        let per_row = 4_000 + 200 * card.plan.outputs() + 400 * card.heads.len() + 20 * stages;
+        Self::nanoseconds(8_000 + 400 * stages, per_row)
     }
 
     /// With this much more, however many rows there are.

@@ -94,6 +94,9 @@ pub(crate) struct Images {
 impl Images {
     pub fn open(path: &Path, request: Request<'_>) -> Checked<Self> {
         let (frame, fit) = Frame::for_photos(request.schema)?;
+        if frame.height.max(frame.width) > crate::limits::IMAGE_SIDE {
+            refuse!("a photo is resized to at most {} pixels a side", crate::limits::IMAGE_SIDE);
+        }
         let (root, files) = list(path)?;
         let has_namesakes =
             names::repeated(files.iter().filter_map(|file| file.file_name()?.to_str())).is_some();

@@ -183,5 +183,7 @@ fn print_probability(probability: f64) -> String {
     if tail <= 0.0 {
         return probability.to_string();
     }
-    format!("{probability:.*}", (SIGNIFICANT_DIGITS - 1 - tail.log10().floor() as i32) as usize)
+    // No honest card needs more, and a hostile one could ask for hundreds.
+    let places = (SIGNIFICANT_DIGITS - 1 - tail.log10().floor() as i32).min(24);
+    format!("{probability:.*}", places as usize)
 }

@@ -127,7 +127,7 @@ pub fn cost_by_part(plan: &Plan, engine: Engine, rows: usize) -> Vec<Cost> {
     }
 
     let mut gates = Counter::default();
-    let revealed = plan.revealed.iter().map(|&tensor| tensors[tensor].clone());
+    let revealed = plan.revealed.iter().map(|&tensor| &tensors[tensor]);
     alarm.withhold(&mut gates, revealed).expect("nothing interrupts counting");
     let mut output = of_gates(&gates);
     output.garbling_bytes += 4 * (rows * plan.outputs()) as u64;

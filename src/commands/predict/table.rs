@@ -11,6 +11,8 @@ use crate::output::{Destination, Output};
 /// What a worksheet holds, with the header's row.
 const SHEET_ROWS: usize = 1 << 20;
 const SHEET_COLUMNS: usize = 1 << 14;
+/// A workbook is held in memory until it is whole.
+const SHEET_CELLS: usize = 1 << 22;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Format {
@@ -39,7 +41,8 @@ impl Format {
 
     /// Refuses answers that would not fit, before any is asked for.
     pub fn check_size(self, rows: usize, columns: usize) -> Result {
-        if self == Self::Workbook && (rows >= SHEET_ROWS || columns > SHEET_COLUMNS) {
+        let fits = rows < SHEET_ROWS && columns <= SHEET_COLUMNS && rows * columns <= SHEET_CELLS;
+        if self == Self::Workbook && !fits {
             let size = format!("{rows} rows of {columns} columns");
             return Err(Error::input(format!("{size} do not fit a worksheet; write a csv file")));
         }
