@@ -42,8 +42,8 @@ pub enum Service {
 impl Service {
     fn alpn(self) -> Vec<Vec<u8>> {
         let name = match self {
-            Self::Prediction => "tacita-prediction/2",
-            Self::Sharding => "tacita-sharding/1",
+            Self::Prediction => "tacita-prediction/3",
+            Self::Sharding => "tacita-sharding/2",
             Self::Federation => "tacita-federation/3",
             Self::Measurement => "tacita-measurement/1",
         };
