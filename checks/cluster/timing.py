@@ -62,7 +62,8 @@ def watch(server: Process, ask: Callable[[], object]) -> list[float]:
         time = datetime.fromisoformat(line["timestamp"]).timestamp()
         waits.append(time - line.get("seconds", 0) - free)
         free = time
-    return [waits[1], sum(waits[2:-1]), waits[-1]]
+    # A client that asks nothing has only its goodbye, or not even that.
+    return [sum(waits[1:2]), sum(waits[2:-1]), sum(waits[1:][-1:])]
 
 
 def compare(first: np.ndarray, second: np.ndarray) -> tuple[float, float]:

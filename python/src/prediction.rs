@@ -119,8 +119,12 @@ impl Client {
         self.with(py, |client| Ok(json(client.stats())))
     }
 
-    fn close(&self) {
-        self.handle.close();
+    fn close(&self, py: Python) {
+        // A call that is under way holds the lock, and ends through the handle.
+        py.detach(|| match self.client.try_lock() {
+            Ok(mut client) => client.close(),
+            Err(_) => self.handle.close(),
+        });
     }
 }
 
@@ -132,7 +136,7 @@ impl Client {
         work: impl FnOnce(&mut client::Replicas) -> Result<T> + Send + 'static,
     ) -> PyResult<T> {
         let client = self.client.clone();
-        self.worker.run(py, Some(&|| self.close()), move |_| {
+        self.worker.run(py, Some(&|| self.handle.close()), move |_| {
             work(&mut client.lock().unwrap_or_else(PoisonError::into_inner))
         })
     }

@@ -88,9 +88,13 @@ class Card:
             error = InputError(f"{refused[min(refused)]} ({count})")
             error.refused, error._answered = refused, answered
         answers.settle()
-        if error:
-            raise error
-        return answered
+        try:
+            if error:
+                raise error
+            return answered
+        finally:
+            # Its traceback holds this frame, and a cycle would be collected at some later request.
+            del error
 
     def _joined(self, parts: Parts) -> NDArray[Any]:
         if len(self.heads) == 1:

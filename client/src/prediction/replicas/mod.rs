@@ -146,6 +146,13 @@ impl Replicas {
         &self.slots.handle
     }
 
+    /// Like [`Handle::close`], and waits for the goodbyes to leave. Otherwise they would compete with
+    /// whatever the caller does next.
+    pub fn close(&mut self) {
+        self.slots.handle.close();
+        self.idle.clear();
+    }
+
     /// A line for each name or address that has failed at some time.
     pub fn troubles(&self) -> Vec<String> {
         self.slots.troubles()
