@@ -1,6 +1,7 @@
 //! A call's answers on their way to Python, and the waits that hide Python's own work on them.
 
-use std::time::Duration;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use pyo3::prelude::*;
 use pyo3::types::PyByteArray;
@@ -13,6 +14,26 @@ use crate::exceptions::UnopenedError;
 
 /// For turning a head's numbers into an array, and as much again for an exception.
 const HANDING_OVER: Duration = Duration::from_micros(22);
+
+/// Raising and catching take longer than returning, and come after any padding that a call can do.
+const UNWINDING: Duration = Duration::from_micros(80);
+
+/// When a client's latest call ended. Its next request, or its goodbye, waits a moment beyond that.
+#[derive(Clone, Default)]
+pub struct Lull(Arc<Mutex<Option<Instant>>>);
+
+impl Lull {
+    fn begin(&self) {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(Instant::now());
+    }
+
+    pub fn wait(&self) {
+        let began = *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        while began.is_some_and(|began| began.elapsed() < UNWINDING) {
+            std::hint::spin_loop();
+        }
+    }
+}
 
 /// The reading of a frame, which a server must not be able to time.
 #[pyclass(frozen, module = "tacita._native")]
@@ -34,7 +55,7 @@ pub struct Answers {
     refusals: Vec<(usize, String)>,
     unopened: Option<String>,
     /// Since when a server has been waiting, and for the answers of how many rows.
-    watched: Option<(Pace, usize)>,
+    watched: Option<(Pace, usize, Lull)>,
 }
 
 impl Answers {
@@ -62,6 +83,7 @@ impl Answers {
     pub fn ask(
         servers: &mut client::Replicas,
         rows: &tacita_data::Rows,
+        lull: Lull,
     ) -> Result<Self, client::Error> {
         let heads = servers.card().heads.len() as u32;
         let allowance = Allowance::decoding(servers.card()).plus(HANDING_OVER * (heads + 1));
@@ -77,7 +99,7 @@ impl Answers {
             }
             Err(error) => return Err(error),
         };
-        Ok(Self { watched: Some((pace, rows.len())), ..answers })
+        Ok(Self { watched: Some((pace, rows.len(), lull)), ..answers })
     }
 }
 
@@ -90,8 +112,9 @@ impl Answers {
 
     /// Call this last of all.
     fn settle(&self, py: Python) -> PyResult<()> {
-        if let Some((pace, rows)) = &self.watched {
+        if let Some((pace, rows, lull)) = &self.watched {
             pace.finish(py, *rows);
+            lull.begin();
         }
         self.unopened.clone().map_or(Ok(()), |message| Err(UnopenedError::new_err(message)))
     }

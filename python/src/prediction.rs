@@ -10,7 +10,7 @@ use tacita_client::prediction as client;
 
 use tacita_server::prediction::{self as server, Settings};
 
-use crate::answers::{Answers, Pace};
+use crate::answers::{Answers, Lull, Pace};
 use crate::arrays::Numbers;
 use crate::model::{Model, describe};
 use crate::worker::Worker;
@@ -55,6 +55,7 @@ pub struct Client {
     #[pyo3(get)]
     most_rows: usize,
     reading: client::Allowance,
+    lull: Lull,
     handle: client::Handle,
     client: Arc<Mutex<client::Replicas>>,
     worker: Worker,
@@ -86,6 +87,7 @@ impl Client {
             description,
             most_rows,
             reading,
+            lull: Lull::default(),
             handle,
             client: Arc::new(client.into()),
             worker,
@@ -97,17 +99,18 @@ impl Client {
     }
 
     fn start_reading(&self) -> Pace {
+        self.lull.wait();
         Pace(client::Pace::start(), self.reading)
     }
 
     fn predict(&self, py: Python, rows: &Bound<PyAny>) -> PyResult<Answers> {
-        let rows = Numbers::copy(rows)?;
-        self.with(py, |client| {
+        let (rows, lull) = (Numbers::copy(rows)?, self.lull.clone());
+        self.with(py, move |client| {
             // The card's codes for a missing value are looked for here, and its pixels restored.
             let pace = client::Pace::start();
             let (rows, unreadable) = rows.into_any_rows(&client.card().schema)?;
             pace.finish(client::Allowance::encoding(client.card()), rows.len());
-            Ok(Answers::ask(client, &rows)?.explained(unreadable))
+            Ok(Answers::ask(client, &rows, lull)?.explained(unreadable))
         })
     }
 
@@ -120,6 +123,7 @@ impl Client {
     }
 
     fn close(&self, py: Python) {
+        self.lull.wait();
         // A call that is under way holds the lock, and ends through the handle.
         py.detach(|| match self.client.try_lock() {
             Ok(mut client) => client.close(),
@@ -136,6 +140,7 @@ impl Client {
         work: impl FnOnce(&mut client::Replicas) -> Result<T> + Send + 'static,
     ) -> PyResult<T> {
         let client = self.client.clone();
+        self.lull.wait();
         self.worker.run(py, Some(&|| self.handle.close()), move |_| {
             work(&mut client.lock().unwrap_or_else(PoisonError::into_inner))
         })
