@@ -19,6 +19,8 @@ const MOST_LOCAL_STEPS: u32 = 2000;
 const TABLE_ROUND_ROWS: f64 = 10_000.0;
 /// Evenly clipped gradients add this many times the noise of all rounds to the prior's precision.
 const PRECISION_PER_NOISE: f64 = 2.5;
+/// Under an epsilon, a table's only hidden layer starts at this part of its usual size.
+const PRIVATE_HIDDEN_GAIN: f32 = 0.3;
 
 pub(super) struct Recipe {
     pub rounds: u32,
@@ -162,13 +164,28 @@ pub(super) fn network(job: &Job) -> Result<Network> {
                 "a network needs model.layers ([] is logistic regression) or model.start".into(),
             )
         })?;
-        return training::from_layers(&shape, layers, job.data.classes.len(), job.training.seed)
-            .map_err(|error| Error::Job(format!("model.layers: {error}")));
+        let mut network =
+            training::from_layers(&shape, layers, job.data.classes.len(), job.training.seed)
+                .map_err(|error| Error::Job(format!("model.layers: {error}")))?;
+        if job.epsilon().is_some() && job.data.image.is_none() {
+            shrink_lone_hidden_layer(&mut network);
+        }
+        return Ok(network);
     };
     onnx::import_bytes(file)
         .map_err(|error| error.to_string())
         .and_then(|network| check_start(network, &shape, &job.data.classes))
         .map_err(|problem| Error::Job(format!("model.start: {problem}")))
+}
+
+/// Noisy rounds are too short to forget random first weights, which then blur what a table's rows say.
+/// A deeper network that starts small can decay to nothing on few rows.
+fn shrink_lone_hidden_layer(network: &mut Network) {
+    if let [hidden, _] = &network.weight_places()[..] {
+        let mut parameters = network.parameters();
+        parameters[hidden.clone()].iter_mut().for_each(|weight| *weight *= PRIVATE_HIDDEN_GAIN);
+        network.set_parameters(&parameters);
+    }
 }
 
 fn check_start(

@@ -201,6 +201,16 @@ fn a_private_job_learns_and_spends_its_budget_exactly() {
 }
 
 #[test]
+fn a_private_hidden_layer_starts_small() {
+    let [open, private] = [OPEN, PRIVATE].map(|privacy| {
+        let schedule = schedule("", privacy);
+        let request = reach_rounds(&schedule, &mut sites(&schedule));
+        f32::from_le_bytes(*request.bulk.bytes().first_chunk().unwrap())
+    });
+    assert!((private / open - 0.3).abs() < 1e-6, "{private} for {open}");
+}
+
+#[test]
 fn noise_suffices_with_only_the_fewest_honest_sites() {
     for (training, honest) in [("", 3.0), ("min_sites = 3", 2.0)] {
         let schedule = schedule(training, PRIVATE);

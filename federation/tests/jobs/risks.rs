@@ -29,6 +29,20 @@ fn a_rare_outcome_gets_its_rate_and_its_odds_ratio() {
 }
 
 #[test]
+fn a_private_hidden_layer_learns_an_interaction() {
+    let model = "kind = 'network'\nlayers = ['dense 16', 'relu']\nreveal = 'scores'";
+    let schedule = table_job(RANGES, model, "epsilon = 8\nexpected_rows = 3000");
+    let parts = [0, 1, 2].map(|seed| {
+        let rows = patients(1000, seed, 1.0, |_, it| 50.0 * it).rows;
+        let labels = rows.iter().map(|row| ((row[0] > 70.0) != (row[1] > 25.0)).into()).collect();
+        Examples { rows, labels }
+    });
+    let (model, _) = run(&schedule, parts).unwrap();
+    let corners = [[55.0, 5.0], [55.0, 45.0], [85.0, 5.0], [85.0, 45.0]];
+    assert_eq!(corners.map(|row| risk(&model, &row) > 0.5), [false, true, true, false]);
+}
+
+#[test]
 fn a_deep_starting_network_is_served_as_it_was_trained() {
     let layers: Vec<String> =
         ["dense 24", "relu"].repeat(10).into_iter().map(String::from).collect();
