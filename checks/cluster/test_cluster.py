@@ -29,8 +29,11 @@ def write_rows(count):
     Path("rows.csv").write_text(header + "".join(rows[n % len(rows)] for n in range(count)))
 
 
-def wait_for_rows(client, count):
-    eventually(lambda: client.output().count("\n") > count, f"no {count} rows")
+def wait_for_requests(replicas, count):
+    def requests():
+        return sum(replica.log().count("audit") for replica in replicas)
+
+    eventually(lambda: requests() > count, f"no {count} requests")
 
 
 @pytest.mark.parametrize("route", ["addresses", "nginx"])
@@ -46,7 +49,7 @@ def test_ten_thousand_rows_outlive_two_of_three_replicas(cluster, bucket, balanc
     client = cluster.predict(f"rows.csv {flags}", servers)
     for replica in replicas:
         replica.wait_for_log("audit")
-    wait_for_rows(client, ROWS // 10)
+    wait_for_requests(replicas, ROWS // 20 // 10)
     for replica in replicas[:2]:
         replica.kill()
 
