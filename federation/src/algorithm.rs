@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use tacita_data::Rows;
+
 use crate::{Input, Outcome, Product, Report, Request, Result, SecretRng, Step, Words};
 
 /// One job's way of learning from sums.
@@ -14,6 +16,22 @@ pub trait Algorithm: Send + Sync {
 
     /// A site's half: fresh, or from what [`Member::save`] gave.
     fn member(self: Arc<Self>, input: Input, saved: Option<&[u8]>) -> Result<Box<dyn Member>>;
+
+    /// `None` unless it makes a model. Such an algorithm only trains: the sums that deliver and
+    /// validate its model are added after its own.
+    fn scoring(&self) -> Option<&dyn Scoring> {
+        None
+    }
+}
+
+/// How a site gets each row's scores, whatever the model reveals to a client.
+pub trait Scoring {
+    /// The limit on the model's file, and on a [scorer](Leader::scorer).
+    fn max_bytes(&self) -> usize;
+
+    /// Row after row: a logit for each class, the predicted value of a target, or a log hazard
+    /// ratio. They depend on that row alone, and are NaN if it gets no answer.
+    fn scores(&self, scorer: &[u8], rows: &Rows) -> Result<Vec<f32>>;
 }
 
 /// The coordinator's half. It sees only sums, and given the same ones it makes the same requests,
@@ -34,6 +52,11 @@ pub trait Leader: Send {
 
     /// What the job has made, once every step is past.
     fn product(&self) -> Result<Product>;
+
+    /// All that [`Scoring::scores`] needs, once every step is past.
+    fn scorer(&self) -> Result<Vec<u8>> {
+        Ok(Vec::new())
+    }
 
     /// Appends all that it takes to resume.
     fn save(&self, bytes: &mut Vec<u8>);

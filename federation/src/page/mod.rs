@@ -29,6 +29,16 @@ impl Page {
         self.body += &element("h2", text);
     }
 
+    /// Begins a part of a section.
+    pub fn subheading(&mut self, text: &str) {
+        self.body += &element("h3", text);
+    }
+
+    /// Small print, as under a table or a plot.
+    pub fn note(&mut self, text: &str) {
+        self.body += &format!("<p class=\"note\">{}</p>\n", html(text));
+    }
+
     /// Keeps the text's line ends and indents.
     pub fn text(&mut self, text: &str) {
         let lines: Vec<_> = text.lines().map(html).collect();
@@ -58,12 +68,16 @@ impl Page {
 
     /// Draws it across the page.
     pub fn plot(&mut self, plot: &LinePlot) {
-        self.body += &plot.to_svg();
+        self.svg(plot.to_svg());
     }
 
     /// Draws them across the page.
     pub fn bars(&mut self, plot: &BarPlot) {
-        self.body += &plot.to_svg();
+        self.svg(plot.to_svg());
+    }
+
+    fn svg(&mut self, svg: String) {
+        self.body += &svg;
     }
 
     /// The whole file.

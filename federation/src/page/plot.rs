@@ -75,7 +75,7 @@ pub(super) fn text(x: f64, y: f64, anchor: &str, text: &str) -> String {
 }
 
 /// The whole multiples of `step` from `first` to `last`, between two places in the picture.
-struct Axis {
+pub(super) struct Axis {
     step: f64,
     first: i32,
     last: i32,
@@ -86,7 +86,7 @@ struct Axis {
 impl Axis {
     const MOST_STEPS: f64 = 6.0;
 
-    fn around(values: impl Iterator<Item = f64>, from: f64, to: f64) -> Self {
+    pub fn around(values: impl Iterator<Item = f64>, from: f64, to: f64) -> Self {
         let (low, high) = values.fold((0f64, 0f64), |(low, high), it| (low.min(it), high.max(it)));
         let least = if high > low { (high - low) / Self::MOST_STEPS } else { 1.0 };
         let decade = 10f64.powf(least.log10().floor());
@@ -96,12 +96,12 @@ impl Axis {
         Self { step, first, last: ((high / step).ceil() as i32).max(first + 1), from, to }
     }
 
-    fn place(&self, value: f64) -> f64 {
+    pub fn place(&self, value: f64) -> f64 {
         let part = (value / self.step - f64::from(self.first)) / f64::from(self.last - self.first);
         self.from + part * (self.to - self.from)
     }
 
-    fn ticks(&self) -> impl Iterator<Item = (f64, String)> {
+    pub fn ticks(&self) -> impl Iterator<Item = (f64, String)> {
         let decimals = -self.step.log10().floor() as usize;
         let values = (self.first..=self.last).map(|index| f64::from(index) * self.step);
         values.map(move |value| (self.place(value), format!("{value:.decimals$}")))

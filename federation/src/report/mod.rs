@@ -1,6 +1,7 @@
 //! What a job gives: its product, and what its sums have shown.
 
 mod html;
+mod results;
 mod test_result;
 
 use serde::{Deserialize, Serialize};
