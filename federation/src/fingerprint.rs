@@ -77,6 +77,6 @@ fn cell(column: &Column, codes: &[u32], values: &[f32]) -> u32 {
     values.iter().position(|&value| value == 1.0).map_or(bits(f32::NAN), |place| codes[place])
 }
 
-fn bits(value: f32) -> u32 {
+pub(crate) fn bits(value: f32) -> u32 {
     if value.is_nan() { u32::MAX } else { value.to_bits() }
 }

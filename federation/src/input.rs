@@ -1,5 +1,7 @@
 //! What a site brings to a job.
 
+use std::borrow::Cow;
+
 use crate::sum::digest;
 use crate::trainer::Trainer;
 use crate::{Digest, Error, Examples, Fingerprint, Job, Result, fingerprint};
@@ -7,6 +9,7 @@ use crate::{Digest, Error, Examples, Fingerprint, Job, Result, fingerprint};
 /// What a site's terms are made from.
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant explains its fields")]
+#[allow(clippy::large_enum_variant, reason = "a site has one")]
 pub enum Input {
     /// Rows to learn from and to test the result on, for a built-in kind of job.
     Rows { training: Examples, test: Option<Examples> },
@@ -37,7 +40,11 @@ impl Input {
         ensure!(!training.rows.is_empty(), Error::Data("there are no training rows".into()));
         let test = test.as_ref();
         let all = digest(&[&training.digest(), &test.map(Examples::digest).unwrap_or_default()]);
-        let mut columns = fingerprint::features(job, &training.rows, test.map(|it| &it.rows), all);
+        let mut rows = Cow::Borrowed(&training.rows);
+        if !training.without_outcome.is_empty() {
+            rows.to_mut().append(training.without_outcome.clone());
+        }
+        let mut columns = fingerprint::features(job, &rows, test.map(|it| &it.rows), all);
         let mut tested = test.into_iter().flat_map(|test| test.target_columns(job));
         for (name, cells) in training.target_columns(job) {
             columns.push(Fingerprint::of(name, &cells, &tested.next().unwrap_or_default().1));

@@ -12,5 +12,8 @@ pub(crate) fn algorithm(job: Arc<Job>, sites: usize) -> Result<Arc<dyn Algorithm
         Kind::Network => Arc::new(network::Training::new(job, sites)?),
         Kind::Wisard => Arc::new(wisard::Training::new(job)?),
         Kind::Custom => Arc::new(custom::Averaging::new(job, sites)?),
+        Kind::Summary | Kind::Logistic | Kind::Linear | Kind::Poisson | Kind::Cox => {
+            return Err(crate::Error::Job("this kind of model is not available".into()));
+        }
     })
 }

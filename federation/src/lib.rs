@@ -28,6 +28,7 @@ mod sum;
 // What a site brings, and what a job gives.
 mod arrays;
 mod examples;
+pub mod findings;
 mod fingerprint;
 mod input;
 mod outliers;
@@ -57,6 +58,7 @@ pub use classification::{Confusion, Recall};
 pub use coordinator::{Coordinator, plain_sum, train};
 pub use error::{Error, Result};
 pub use examples::{Examples, Targets};
+pub use findings::Statistics;
 pub use fingerprint::Fingerprint;
 pub use input::Input;
 pub use job::Job;

@@ -123,33 +123,33 @@ fn site_options((key, server, state, accept_changes, max_epsilon): Place) -> Sit
     SiteOptions { accept_changes, max_epsilon, ..SiteOptions::new(key, server, state) }
 }
 
-/// What Python needs to turn a frame into a job's rows and labels.
+/// What Python needs to turn a frame into a job's rows and outcomes.
 #[pyfunction]
 pub fn describe_job(path: PathBuf) -> PyResult<String> {
     let job = Job::load(&path).map_err(raise)?;
-    Ok(json(&(job.schema(), &job.data.label, &job.data.classes)))
+    Ok(json(&(job.schema(), job.outcome_names().collect::<Vec<_>>(), &job.data.classes)))
 }
 
 enum Data {
     Files(Vec<PathBuf>),
-    Memory(Numbers, Vec<u32>),
+    Memory(Numbers, Vec<f32>),
 }
 
 impl Data {
-    /// From a list of paths, or from rows with their labels.
+    /// From a list of paths, or from rows with the cells of their outcomes.
     fn copy(data: &Bound<PyAny>) -> PyResult<Self> {
         if let Ok(paths) = data.extract() {
             return Ok(Self::Files(paths));
         }
-        let (rows, labels): (Bound<PyAny>, _) = data.extract()?;
-        Ok(Self::Memory(Numbers::copy(&rows)?, labels))
+        let (rows, cells): (Bound<PyAny>, _) = data.extract()?;
+        Ok(Self::Memory(Numbers::copy(&rows)?, cells))
     }
 
     fn read(self, job: &Job) -> Result<Examples> {
         Ok(match self {
             Self::Files(paths) => Examples::read(job, &paths)?,
-            Self::Memory(rows, labels) => {
-                Examples::labelled(rows.into_rows(&job.schema())?, labels)
+            Self::Memory(rows, cells) => {
+                Examples::with_outcomes(job, rows.into_rows(&job.schema())?, &cells)?
             }
         })
     }

@@ -14,7 +14,7 @@ from ._errors import InputError
 from ._keys import Path
 from ._model import Model
 from ._prediction import listed
-from ._rows import Frame, Rows, columns_of, is_frame, places, select, to_array
+from ._rows import Column, Frame, Rows, columns_of, is_frame, places, select, to_array
 from ._trainer import Adapter, Arrays, Layout, Trainer
 
 Data = Path | list[Path] | Frame | tuple[Rows, ArrayLike]
@@ -154,6 +154,7 @@ def join(
         trainer: For a custom job. Its methods run on this thread, and whatever they raise is
             raised here, after leaving the job.
         data: For a built-in job: data files, a frame with the job's columns, or (rows, labels).
+            In place of labels go a job's targets, or its times and events as two columns.
         test: Likewise, rows to test the final model on.
         key: This site's `.key` file. Its ledger of jobs is kept beside it.
         server: The coordinator's `HOST:PORT`.
@@ -180,14 +181,31 @@ def join(
     return _outcome(_native.join(job, place, _examples(job, data), tested), None)
 
 
-def _examples(job: Path, data: Data) -> list[Path] | tuple[NDArray[Any], list[int]]:
+def _examples(job: Path, data: Data) -> list[Path] | tuple[NDArray[Any], list[float]]:
     if isinstance(data, str | os.PathLike | list):
         return listed(data)
-    schema, label, classes = json.loads(_native.describe_job(job))
-    if is_frame(data) and label is not None:
-        data = data, select(data, [label])
+    schema, names, classes = json.loads(_native.describe_job(job))
+    if not names and not classes and not isinstance(data, tuple):
+        return to_array(data, columns_of(schema)), []
+    if is_frame(data) and names:
+        data = data, select(data, names)
     if not isinstance(data, tuple) or len(data) != 2:
         raise TypeError("data must be files, a frame with the job's label, or (rows, labels)")
-    rows, labels = data
-    numbered = places("job's classes", np.ravel(labels), classes)
-    return to_array(rows, columns_of(schema)), numbered.tolist()
+    rows, outcomes = data
+    return to_array(rows, columns_of(schema)), _cells(outcomes, names, classes).ravel().tolist()
+
+
+def _cells(outcomes: Any, names: list[str], classes: list[str]) -> NDArray[Any]:
+    """Each row's place among the classes, its target, or its time and event. NaN is a gap."""
+    if classes:
+        labels = np.ravel(outcomes)
+        gaps = outcomes.isna() if hasattr(outcomes, "isna") else labels != labels
+        known, cells = ~np.ravel(gaps), np.full(len(labels), np.nan)
+        cells[known] = places("job's classes", labels[known], classes)
+        return cells
+    if is_frame(outcomes):
+        return to_array(outcomes, [Column(name) for name in names])
+    cells = to_array(outcomes, [])
+    if len(names) == 2 and cells.shape[1:] != (2,):
+        raise InputError("the outcomes must be two columns: each row's time, and its event")
+    return cells

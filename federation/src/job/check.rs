@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 
-use super::{Job, Kind, MAX_SITES, Method};
+use super::{Aim, Job, Kind, MAX_SITES, Method};
 
 const MAX_CLASSES: usize = 1024;
 const MAX_ROW_VALUES: usize = 1 << 20;
@@ -118,7 +118,10 @@ impl Job {
 
     fn check_data(&self) -> Checked {
         let data = &self.data;
-        within("the number of data.classes", Some(data.classes.len()), 2..=MAX_CLASSES)?;
+        self.check_aim()?;
+        let has_classes = self.aim() == Aim::Class;
+        let classes = has_classes.then_some(data.classes.len());
+        within("the number of data.classes", classes, 2..=MAX_CLASSES)?;
         distinct("data.classes", &data.classes)?;
         ensure!(
             self.model.threshold.is_none() || data.classes.len() == 2,
@@ -135,16 +138,24 @@ impl Job {
             );
             data.pixel_range.map_or(Ok(()), |range| ordered("data.pixel_range", range))?;
         } else {
-            ensure!(data.label.is_some(), "data.label must name the column that holds the class");
+            ensure!(
+                data.label.is_some() == has_classes,
+                "data.label must name the column that holds the class"
+            );
             ensure!(data.pixel_range.is_none(), "data.pixel_range needs data.image");
-            distinct("data.features with data.label", data.features.iter().chain(&data.label))?;
+            let key = if has_classes { "data.label" } else { "the outcome" };
+            let columns = data.features.iter().chain(self.outcome_names());
+            distinct(&format!("data.features with {key}"), columns)?;
         }
         within("the number of values in a row", Some(self.schema().width()), 1..=MAX_ROW_VALUES)?;
-        let other_names = data.classes.iter().chain(&data.label);
+        let other_names = data.classes.iter().chain(self.outcome_names());
         tacita_plan::card::check_names(&self.schema(), other_names).map_err(|why| why.0)?;
 
         let features: BTreeSet<_> = data.features.iter().collect();
-        for name in data.ranges.keys().chain(data.missing.keys()).chain(data.categories.keys()) {
+        let is_outcome =
+            |name: &&String| data.target.iter().chain(&data.time).any(|it| it == *name);
+        let numbers = data.ranges.keys().chain(data.missing.keys()).filter(|it| !is_outcome(it));
+        for name in numbers.chain(data.categories.keys()) {
             ensure!(features.contains(name), "[data] describes {name:?}, which is not a feature");
         }
         for name in &data.may_differ {
@@ -175,7 +186,8 @@ impl Job {
             "an epsilon needs privacy.expected_rows: roughly how many rows all sites hold together"
         );
         let bounded = |name| data.ranges.contains_key(name) || data.categories.contains_key(name);
-        let unbounded: Vec<_> = data.features.iter().filter(|&name| !bounded(name)).collect();
+        let unbounded: Vec<_> =
+            data.features.iter().chain(&data.target).filter(|&name| !bounded(name)).collect();
         ensure!(unbounded.is_empty(), "an epsilon needs data.ranges for {unbounded:?}");
         Ok(())
     }

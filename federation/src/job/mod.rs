@@ -1,5 +1,6 @@
 //! The job file, which every party holds.
 
+mod aim;
 mod check;
 mod sections;
 mod settings;
@@ -9,6 +10,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
+pub use aim::Aim;
 pub(crate) use check::within;
 pub use sections::*;
 use serde::{Deserialize, Serialize};

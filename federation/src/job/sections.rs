@@ -15,6 +15,12 @@ pub struct DataSection {
     /// In the order of the model's scores.
     #[serde(deserialize_with = "names")]
     pub classes: Vec<String>,
+    /// The column that holds the number to be predicted.
+    pub target: Option<String>,
+    /// The column that holds how long a patient was followed.
+    pub time: Option<String>,
+    /// The column that holds 1 if the event ended that time, and 0 if it was censored.
+    pub event: Option<String>,
     /// A table's columns, in the order of a row.
     pub features: Vec<String>,
     /// Channels, height and width; or the one length of a flat array.
@@ -85,6 +91,16 @@ pub enum Kind {
     Wisard,
     /// Each site brings its own trainer.
     Custom,
+    /// Describes the rows, and makes no model.
+    Summary,
+    /// Regression of the odds of the second class.
+    Logistic,
+    /// Least squares.
+    Linear,
+    /// Regression of a count.
+    Poisson,
+    /// Proportional hazards, stratified by site.
+    Cox,
 }
 
 /// `[training]`. The algorithm has a default for each key.

@@ -209,7 +209,7 @@ fn check_start(
     let widths = network.widths();
     let axes = |shape: &[usize]| shape.iter().copied().filter(|&n| n > 1).collect::<Vec<_>>();
     let (theirs, ours) = (axes(&network.input_shape), axes(shape));
-    let fits = widths[0] == shape.iter().product()
+    let fits = widths[0] == shape.iter().product::<usize>()
         && (theirs.len().min(ours.len()) <= 1 || theirs == ours);
     ensure!(fits, "it takes {:?}, but a row is {shape:?}", network.input_shape);
     if !network.inputs.is_empty() || !network.vocabularies.is_empty() {

@@ -20,6 +20,7 @@ impl Report {
         page.figures(&known.collect::<Vec<_>>());
         page.text(&format!("Sites: {}.", job.sites.keys().cloned().collect::<Vec<_>>().join(", ")));
 
+        self.statistics.write(job, &mut page);
         learning_curves(&mut page, &self.rounds);
         unusual_rounds(&mut page, &self.rounds, job.sites.len());
         TestResult::write(test, job, &mut page);

@@ -9,7 +9,7 @@ use tacita_plan::Model;
 
 pub use self::test_result::TestResult;
 use crate::arrays::Parameters;
-use crate::{Job, Metrics};
+use crate::{Job, Metrics, Statistics};
 
 /// What a party has when a job is done.
 #[derive(Clone, Default)]
@@ -46,6 +46,8 @@ pub struct Report {
     pub test: Option<TestResult>,
     /// At the job's delta.
     pub epsilon_spent: Option<f64>,
+    /// The description of the rows, and any estimates and survival curves.
+    pub statistics: Statistics,
 }
 
 /// One round of training.
@@ -104,6 +106,7 @@ impl Report {
             )
         };
         let lines = self.epsilon_spent.map(spent).into_iter().chain(self.agreement.map(agreement));
+        let lines = self.statistics.lines(job).into_iter().chain(lines);
         lines.chain(self.test.iter().flat_map(|test| test.lines(job, place))).collect()
     }
 }

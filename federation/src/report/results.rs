@@ -11,6 +11,7 @@ impl Report {
         let mut results = Map::new();
         results.insert("name".into(), job.name.clone().into());
         results.insert("rows".into(), self.rows.into());
+        self.statistics.results(job, &mut results);
         results
     }
 }
