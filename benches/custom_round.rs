@@ -23,7 +23,7 @@ impl Trainer for Scaler {
             let values = bytes.as_chunks().0.iter().map(|&it| f32::from_le_bytes(it) * 0.99);
             Array::new(form.shape.clone(), Values::F32(values.collect()))
         });
-        Ok(Fitted { arrays: arrays.collect(), rows: 500 })
+        Ok(Fitted { arrays: arrays.collect(), rows: 500, metrics: [].into() })
     }
 
     fn evaluate(&mut self, _: &Parameters, _: u32) -> Result<Evaluation> {

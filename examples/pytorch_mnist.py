@@ -60,9 +60,6 @@ class Site:
         self.held_out = images[:HELD_OUT], labels[:HELD_OUT]
         self.images, self.labels = images[HELD_OUT:], labels[HELD_OUT:]
 
-    def get_parameters(self, config: dict[str, Any]) -> Arrays:
-        return self.network.arrays()
-
     def fit(self, parameters: Arrays, config: dict[str, Any]) -> tuple[Arrays, int, dict[str, Any]]:
         self.network.load(parameters)
         self.network.train()
@@ -96,6 +93,10 @@ def take_part(number: int, data: Path, address: str) -> None:
     tacita.join("job.toml", site, key=f"{name}.key", server=address, state=name)
 
 
+def show(round: tacita.Round, parameters: Arrays) -> None:
+    print(f"round {round.number}: {round.metrics['accuracy']:.2%} of the held-out rows")
+
+
 def train(data: Path) -> Network:
     """Here one program plays every party. Real ones make their own keys, and share the job file."""
     roster = "\n".join(f'{name} = "{tacita.keygen(name)}"' for name in SITES)
@@ -103,6 +104,7 @@ def train(data: Path) -> Network:
         name = "mnist"
         coordinator = "{tacita.keygen("hub")}"
         model.kind = "custom"
+        model.start = "start.npz"
         training.rounds = {ROUNDS}
         privacy.epsilon = "none"
         [sites]
@@ -110,15 +112,12 @@ def train(data: Path) -> Network:
     """)
     torch.manual_seed(0)
     network = Network()
-    with tacita.Coordinator(
-        "job.toml", key="hub.key", state="hub", listen="127.0.0.1:0", parameters=network.arrays()
-    ) as hub:
+    tacita.save_start("start.npz", network)
+    with tacita.Coordinator("job.toml", key="hub.key", state="hub", listen="127.0.0.1:0") as hub:
         spawn = multiprocessing.get_context("spawn").Process
         for number in range(len(SITES)):
             spawn(target=take_part, args=(number, data, hub.address), daemon=True).start()
-        outcome = hub.run()
-    for each in outcome.rounds:
-        print(f"round {each.number}: {each.metrics['accuracy']:.2%} of the held-out rows")
+        outcome = hub.run(on_round=show)
     network.load(outcome.parameters)
     return network.eval()
 

@@ -14,7 +14,7 @@ fn main() -> Result {
             "give JOB.toml NAME.key HOST:PORT STATE_FOLDER ROWS MODEL.tacita",
         ));
     };
-    let job = federated::read_job(Path::new(job), None)?;
+    let job = federated::read_job(Path::new(job))?;
     let training = Examples::read(job.job(), &[rows])?;
 
     // Only masked terms of the job's sums leave this machine. Run again, it resumes.

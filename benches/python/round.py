@@ -18,18 +18,22 @@ from numpy.typing import NDArray
 import tacita
 
 Arrays = list[NDArray[np.float32]]
-JOB = '[model]\nkind = "custom"\n[training]\nrounds = 41\n[privacy]\nepsilon = "none"\n'
+JOB = """
+[model]
+kind = "custom"
+start = "start.npz"
+[training]
+rounds = 41
+[privacy]
+epsilon = "none"
+"""
 
 
 class Scaler:
     """Its training is to multiply."""
 
-    def __init__(self, initial: Arrays) -> None:
-        self.initial = initial
+    def __init__(self) -> None:
         self.starts: list[float] = []
-
-    def get_parameters(self, config: dict[str, Any]) -> Arrays:
-        return self.initial
 
     def fit(self, parameters: Arrays, config: dict[str, Any]) -> tuple[Arrays, int, None]:
         self.starts.append(time.perf_counter())
@@ -38,14 +42,12 @@ class Scaler:
 
 
 def seconds_per_round(sites: int = 4, size: int = 1_000_000) -> float:
-    initial = [np.ones(size, np.float32)]
-    trainers = {f"site{site}": Scaler(initial) for site in range(sites)}
+    tacita.save_start("start.npz", [np.ones(size, np.float32)])
+    trainers = {f"site{site}": Scaler() for site in range(sites)}
     roster = "".join(f'{name} = "{tacita.keygen(name)}"\n' for name in trainers)
     head = f'name = "bench"\ncoordinator = "{tacita.keygen("hub")}"\n[sites]\n'
     Path("job.toml").write_text(head + roster + JOB)
-    hub = tacita.Coordinator(
-        "job.toml", key="hub.key", state="hub", listen="127.0.0.1:0", parameters=initial
-    )
+    hub = tacita.Coordinator("job.toml", key="hub.key", state="hub", listen="127.0.0.1:0")
     with hub, ThreadPoolExecutor(sites) as pool:
         for name, trainer in trainers.items():
             place = {"key": f"{name}.key", "server": hub.address, "state": name}

@@ -22,6 +22,8 @@ pub use files::{
     Batch, Description, Element, Error, Label, Reader, Refusal, Request, Result, RowName, describe,
     images_in, row_shape,
 };
+#[cfg(feature = "files")]
+pub use files::{NamedArray, Values, read_archive};
 pub use preprocessing::{FRACTIONS, Fit, Normalisation, Preprocessing, image_size};
 pub use rows::Rows;
 pub use schema::{Column, Input, Schema};

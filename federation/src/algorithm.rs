@@ -11,6 +11,12 @@ pub trait Algorithm: Send + Sync {
     /// Every sum that the job may take, in order. The last request carries the job's result.
     fn steps(&self) -> Vec<Step>;
 
+    /// Set if each term under an epsilon covers only a sample of the rows, which its [`Member`] draws
+    /// afresh from its secret, each row with this chance. Every step with a share then has one of 1.
+    fn sampling_rate(&self) -> Option<f64> {
+        None
+    }
+
     /// The coordinator's half: fresh, or from what [`Leader::save`] wrote.
     fn leader(self: Arc<Self>, saved: Option<&[u8]>) -> Result<Box<dyn Leader>>;
 

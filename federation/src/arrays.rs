@@ -3,6 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+pub use tacita_data::Values;
+
 use crate::{Bulk, Error, Result};
 
 /// The type of an array's values.
@@ -23,17 +25,6 @@ pub struct Form {
     pub element: Element,
     /// Empty for a lone number.
     pub shape: Vec<usize>,
-}
-
-/// An array's values, flat.
-#[derive(Clone)]
-pub enum Values {
-    /// NumPy's `float32`.
-    F32(Vec<f32>),
-    /// NumPy's `float64`.
-    F64(Vec<f64>),
-    /// Integers of any width.
-    I64(Vec<i64>),
 }
 
 /// Values that fill a shape.

@@ -103,8 +103,7 @@ impl Coordinator {
     fn advance(&mut self) -> Result<()> {
         if let Some(noise) = self.schedule.noise(self.progress.step) {
             self.progress.rho_spent += noise.rho();
-            self.progress.report.epsilon_spent =
-                self.schedule.job().epsilon_for(self.progress.rho_spent);
+            self.progress.report.epsilon_spent = self.schedule.epsilon_for(self.progress.rho_spent);
         }
         self.progress.step += 1;
         self.find_request()

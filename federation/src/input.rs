@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use crate::sum::digest;
-use crate::trainer::Trainer;
+use crate::trainer::{PrivateTrainer, Trainer};
 use crate::{Digest, Error, Examples, Fingerprint, Job, Result, fingerprint};
 
 /// What a site's terms are made from.
@@ -15,6 +15,8 @@ pub enum Input {
     Rows { training: Examples, test: Option<Examples> },
     /// The site's own way to train, for a custom job.
     Trainer(Box<dyn Trainer>),
+    /// The gradients of the site's own model, for a custom job with an epsilon.
+    PrivateTrainer(Box<dyn PrivateTrainer>),
 }
 
 impl Input {
@@ -27,7 +29,9 @@ impl Input {
     pub fn into_rows(self) -> Result<(Examples, Option<Examples>)> {
         match self {
             Self::Rows { training, test } => Ok((training, test)),
-            Self::Trainer(_) => Err(Error::Job("a trainer needs kind = \"custom\"".into())),
+            Self::Trainer(_) | Self::PrivateTrainer(_) => {
+                Err(Error::Job("a trainer needs kind = \"custom\"".into()))
+            }
         }
     }
 

@@ -11,7 +11,7 @@ pub(crate) fn algorithm(job: Arc<Job>, sites: usize) -> Result<Arc<dyn Algorithm
     Ok(match job.model.kind {
         Kind::Network => Arc::new(network::Training::new(job, sites)?),
         Kind::Wisard => Arc::new(wisard::Training::new(job)?),
-        Kind::Custom => Arc::new(custom::Averaging::new(job, sites)?),
+        Kind::Custom => custom::algorithm(job, sites)?,
         Kind::Summary | Kind::Logistic | Kind::Linear | Kind::Poisson | Kind::Cox => {
             return Err(crate::Error::Job("this kind of model is not available".into()));
         }

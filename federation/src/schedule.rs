@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::algorithm::Algorithm;
-use crate::privacy::{self, Noise};
+use crate::privacy::{self, Cost, Noise};
 use crate::step::shares;
 use crate::{Error, Exposure, Job, Result, Step, kinds};
 
@@ -18,6 +18,7 @@ pub struct Schedule {
     steps: Arc<[Step]>,
     /// For each step; empty without an epsilon.
     noise: Arc<[Noise]>,
+    budget: Option<Cost>,
     sites: usize,
 }
 
@@ -56,9 +57,13 @@ impl Schedule {
             step.check_size()?;
         }
 
+        let budget = job.epsilon().map(|epsilon| match algorithm.sampling_rate() {
+            Some(rate) => Cost::sampled_within(epsilon, job.privacy.delta, rate, shares(&steps)),
+            None => Cost::within(epsilon, job.privacy.delta),
+        });
         let mut noise = Vec::new();
-        if let Some(epsilon) = job.epsilon() {
-            let rho_per_share = privacy::rho_for(epsilon, job.privacy.delta) / shares(&steps);
+        if let Some(budget) = budget {
+            let rho_per_share = budget.rho / shares(&steps);
             for step in steps.iter() {
                 let Exposure { share, sensitivity } = step.exposure.ok_or_else(|| {
                     Error::Job(format!("the sum of {} cannot be made private", step.purpose))
@@ -67,7 +72,7 @@ impl Schedule {
                 noise.push(Noise::calibrate(sensitivity, share * rho_per_share, honest)?);
             }
         }
-        Ok(Self { job, algorithm, steps: steps.into(), noise: noise.into(), sites })
+        Ok(Self { job, algorithm, steps: steps.into(), noise: noise.into(), budget, sites })
     }
 
     /// The job that all this follows from.
@@ -98,6 +103,16 @@ impl Schedule {
     /// What each site adds to each word of `step`, and what that step costs.
     pub fn noise(&self, step: usize) -> Option<Noise> {
         self.noise.get(step).copied()
+    }
+
+    /// What all the steps may cost; `None` without an epsilon.
+    pub fn budget(&self) -> Option<Cost> {
+        self.budget
+    }
+
+    /// What steps with a total of `rho` have spent, at the job's delta, if it has an epsilon.
+    pub(crate) fn epsilon_for(&self, rho: f64) -> Option<f64> {
+        Some(privacy::joint_epsilon(&[Cost { rho, ..self.budget? }], self.job.privacy.delta))
     }
 
     /// What the job releases, for a site to read before it joins.

@@ -60,7 +60,7 @@ impl Site {
         let saved = account.last.is_some().then_some(&account.member[..]);
         let member = schedule.algorithm.clone().member(input, saved)?;
         let mut outcome = Outcome::default();
-        outcome.report.epsilon_spent = schedule.job().epsilon_for(account.rho_spent);
+        outcome.report.epsilon_spent = schedule.epsilon_for(account.rho_spent);
         Ok(Self { schedule: schedule.clone(), member, columns, account, outcome })
     }
 
@@ -128,7 +128,7 @@ impl Site {
 
     fn keep(&mut self, new: Account, save: impl FnOnce(&Account) -> io::Result<()>) -> Result<()> {
         save(&new).map_err(Error::Save)?;
-        self.outcome.report.epsilon_spent = self.schedule.job().epsilon_for(new.rho_spent);
+        self.outcome.report.epsilon_spent = self.schedule.epsilon_for(new.rho_spent);
         self.account = new;
         Ok(())
     }

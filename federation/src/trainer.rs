@@ -4,16 +4,36 @@ use std::collections::BTreeMap;
 
 use crate::Result;
 use crate::arrays::{Array, Parameters};
+use crate::privacy::ClippedSum;
 
 /// Measures of a model by name, such as its loss.
 pub type Metrics = BTreeMap<String, f64>;
 
-/// A site's own way to train. `parameters` may come from a hostile coordinator.
+/// A site's own way to train, in a job without an epsilon.
 pub trait Trainer: Send {
     /// Trains for `round`, starting from `parameters`.
     fn fit(&mut self, parameters: &Parameters, round: u32) -> Result<Fitted>;
 
     /// Measures the model that `round` ended with.
+    fn evaluate(&mut self, parameters: &Parameters, round: u32) -> Result<Evaluation>;
+}
+
+/// A site's own model, in a job with an epsilon. Privacy rests on each row's gradient depending on
+/// that row and the parameters alone, and on no call showing which rows it was asked for.
+pub trait PrivateTrainer: Send {
+    /// How many the site trains on.
+    fn rows(&self) -> usize;
+
+    /// Adds to `sum` the gradient of each of `rows`, in their order, and gives it back.
+    fn gradients(
+        &mut self,
+        parameters: &Parameters,
+        round: u32,
+        rows: &[usize],
+        sum: ClippedSum,
+    ) -> Result<ClippedSum>;
+
+    /// Measures the final model, for this site's operator alone.
     fn evaluate(&mut self, parameters: &Parameters, round: u32) -> Result<Evaluation>;
 }
 
@@ -23,6 +43,8 @@ pub struct Fitted {
     pub arrays: Vec<Array>,
     /// This site's weight in the mean.
     pub rows: u64,
+    /// Those that the job does not list stay at the site.
+    pub metrics: Metrics,
 }
 
 /// What a trainer finds of a model.

@@ -7,22 +7,20 @@ use std::time::Duration;
 
 use pyo3::prelude::*;
 use pyo3::types::PyByteArray;
-use tacita::federated::custom::{self, Evaluation, Fitted, Parameters};
 use tacita::federated::{
     self, CoordinatorOptions, Examples, Input, Job, Outcome, SiteOptions, TestResult, earlier,
 };
 use tacita::output::Guard;
-use tacita::parts::federation;
 use tacita::{Error, Result};
 
-use crate::arrays::{Numbers, Shaped, copy_arrays, parameter_bytes};
+use crate::arrays::{Numbers, parameter_bytes};
 use crate::model::Model;
 use crate::worker::{Caller, Worker, in_background};
-use crate::{json, raise};
+use crate::{json, raise, trainer};
 
 /// An [`Outcome`] as Python takes it: the model, the arrays' bytes, and the rest as JSON.
 type Ending = (Option<Model>, Vec<Py<PyByteArray>>, String);
-type Remainder = Box<dyn FnOnce() -> Result<Outcome> + Send>;
+type Remainder = Box<dyn FnOnce(trainer::Hook) -> Result<Outcome> + Send>;
 
 fn run_job(
     py: Python,
@@ -49,11 +47,9 @@ pub fn earlier_outcome(
     py: Python,
     job: PathBuf,
     state: PathBuf,
-    arrays: Option<Vec<Shaped>>,
 ) -> PyResult<Option<(Ending, Option<Unfinished>)>> {
-    let arrays = arrays.map(copy_arrays).transpose()?;
     let found = in_background(py, move || {
-        let agreement = federated::read_job(&job, arrays.as_deref().map(Parameters::new))?;
+        let agreement = federated::read_job(&job)?;
         let job = agreement.job();
         let Some(remains) = earlier::remains(job, &state)? else { return Ok(None) };
         let unfinished = (!remains.is_final)
@@ -78,30 +74,27 @@ impl Coordinator {
         py: Python,
         job: PathBuf,
         place: (PathBuf, String, PathBuf, Option<u64>),
-        initial: Option<Vec<Shaped>>,
     ) -> PyResult<Self> {
-        let ((key, listen, state, patience), initial) =
-            (place, initial.map(copy_arrays).transpose()?);
+        let (key, listen, state, patience) = place;
         let patience = patience.map_or(CoordinatorOptions::PATIENCE, Duration::from_secs);
         let options =
             CoordinatorOptions { listen, patience, ..CoordinatorOptions::new(key, state) };
         in_background(py, move || {
-            let job = federated::read_job(&job, initial.as_deref().map(Parameters::new))?;
+            let job = federated::read_job(&job)?;
             let listening = federated::listen(&job, &options)?;
-            let page = initial.is_none().then(|| Guard::default().claim(&options.report_path()));
-            let (page, address) = (page.transpose()?, listening.address().to_string());
-            let keep = move |outcome: &Outcome| {
-                page.map_or(Ok(()), |page| page.write(outcome.report.to_html(&job).as_bytes()))
-            };
-            let remainder: Remainder = Box::new(|| federated::coordinate(listening, keep));
+            let page = Guard::default().claim(&options.report_path())?;
+            let address = listening.address().to_string();
+            let keep = move |outcome: &Outcome| page.write(outcome.report.to_html(&job).as_bytes());
+            let remainder: Remainder =
+                Box::new(|hook| federated::coordinate_with_hook(listening, hook, keep));
             Ok(Self { address, cancel: options.cancel, remainder: Mutex::new(Some(remainder)) })
         })
     }
 
-    fn run(&self, py: Python) -> PyResult<Ending> {
+    fn run(&self, py: Python, on_round: Option<Py<PyAny>>) -> PyResult<Ending> {
         let used = || raise(Error::input("this coordinator has been run or closed"));
         let remainder = self.take().ok_or_else(used)?;
-        run_job(py, &self.cancel, |_| remainder())
+        run_job(py, &self.cancel, |caller| remainder(trainer::hook(on_round, caller)))
     }
 
     fn close(&self, py: Python) {
@@ -166,61 +159,17 @@ pub fn join(
     let (training, test) = (Data::copy(training)?, test.map(Data::copy).transpose()?);
     let options = site_options(place);
     run_job(py, &options.cancel.clone(), move |_| {
-        let job = federated::read_job(&job, None)?;
+        let job = federated::read_job(&job)?;
         let read = |data: Data| data.read(job.job());
         federated::join(&job, &options, Input::rows(read(training)?, test.map(read).transpose()?))
     })
 }
 
 #[pyfunction]
-pub fn join_custom(
-    py: Python,
-    job: PathBuf,
-    place: Place,
-    arrays: Vec<Shaped>,
-    trainer: Py<PyAny>,
-) -> PyResult<Ending> {
-    let (arrays, options) = (Parameters::new(&copy_arrays(arrays)?), site_options(place));
+pub fn join_custom(py: Python, job: PathBuf, place: Place, trainer: Py<PyAny>) -> PyResult<Ending> {
+    let options = site_options(place);
     run_job(py, &options.cancel.clone(), move |caller| {
-        let job = federated::read_job(&job, Some(arrays))?;
-        let trainer = Trainer { object: trainer.into(), caller };
-        federated::join(&job, &options, Input::Trainer(Box::new(trainer)))
+        let job = federated::read_job(&job)?;
+        federated::join(&job, &options, trainer::input(job.job(), trainer, caller)?)
     })
-}
-
-/// A `tacita._trainer.Adapter`, whose methods run on the thread that called `join`.
-struct Trainer {
-    object: Arc<Py<PyAny>>,
-    caller: Caller,
-}
-
-impl Trainer {
-    fn call<T: Send + 'static>(
-        &self,
-        method: &'static str,
-        (parameters, round): (&Parameters, u32),
-        take: fn(Bound<PyAny>) -> PyResult<T>,
-    ) -> federation::Result<T> {
-        let (object, parameters) = (self.object.clone(), parameters.clone());
-        let result = self.caller.ask(move |py| {
-            take(object.bind(py).call_method1(method, (parameter_bytes(py, &parameters), round))?)
-        });
-        result.ok_or_else(|| federation::Error::Training(format!("{method} did not return")))
-    }
-}
-
-impl custom::Trainer for Trainer {
-    fn fit(&mut self, parameters: &Parameters, round: u32) -> federation::Result<Fitted> {
-        self.call("fit", (parameters, round), |result| {
-            let (arrays, rows) = result.extract()?;
-            Ok(Fitted { arrays: copy_arrays(arrays)?, rows })
-        })
-    }
-
-    fn evaluate(&mut self, parameters: &Parameters, round: u32) -> federation::Result<Evaluation> {
-        self.call("evaluate", (parameters, round), |result| {
-            let (metrics, rows) = result.extract()?;
-            Ok(Evaluation { metrics, rows })
-        })
-    }
 }

@@ -5,6 +5,7 @@ mod arrays;
 mod federation;
 mod model;
 mod prediction;
+mod trainer;
 mod worker;
 
 use std::ffi::OsString;
@@ -82,6 +83,8 @@ mod _native {
     use super::model::{Model, compile, train_wisard};
     #[pymodule_export]
     use super::prediction::{Client, Server};
+    #[pymodule_export]
+    use super::trainer::describe_custom_job;
     #[pymodule_export]
     use super::{find, keygen, read_cells, run};
 }

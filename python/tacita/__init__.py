@@ -7,10 +7,11 @@ from ._errors import Error, InputError, UnopenedError
 from ._keys import keygen
 
 if TYPE_CHECKING:
+    from ._arrays import save_start
     from ._federation import Coordinator, Outcome, Round, join
     from ._model import Model, compile
     from ._prediction import Client, Server
-    from ._trainer import Trainer
+    from ._trainer import PrivateTrainer, Trainer
     from ._wisard import Wisard as Wisard
 
 # Wisard is left out, since it alone needs scikit-learn.
@@ -21,6 +22,7 @@ __all__ = [
     "InputError",
     "Model",
     "Outcome",
+    "PrivateTrainer",
     "Round",
     "Server",
     "Trainer",
@@ -28,6 +30,7 @@ __all__ = [
     "compile",
     "join",
     "keygen",
+    "save_start",
 ]
 
 # Imported on first use, so that the command starts without loading NumPy.
@@ -35,7 +38,8 @@ _HOMES = {
     **dict.fromkeys(["Coordinator", "Outcome", "Round", "join"], "._federation"),
     **dict.fromkeys(["Model", "compile"], "._model"),
     **dict.fromkeys(["Client", "Server"], "._prediction"),
-    "Trainer": "._trainer",
+    **dict.fromkeys(["PrivateTrainer", "Trainer"], "._trainer"),
+    "save_start": "._arrays",
     "Wisard": "._wisard",
 }
 

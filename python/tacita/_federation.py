@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -10,12 +10,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _native
+from ._arrays import Arrays
 from ._errors import InputError
+from ._flower import as_trainer
 from ._keys import Path
 from ._model import Model
 from ._prediction import listed
 from ._rows import Column, Frame, Rows, columns_of, is_frame, places, select, to_array
-from ._trainer import Adapter, Arrays, Layout, Trainer
+from ._trainer import Adapter, CustomJob, PrivateTrainer, Trainer
 
 Data = Path | list[Path] | Frame | tuple[Rows, ArrayLike]
 
@@ -30,6 +32,8 @@ class Round:
     """A custom job's means from `evaluate`; a network's `loss` and `held_out_loss`."""
     rolled_back: str | None
     """Why the round's update was discarded."""
+    fit_metrics: dict[str, float] = field(default_factory=dict)
+    """A custom job's means from `fit`."""
 
 
 @dataclass(frozen=True)
@@ -47,33 +51,35 @@ class Outcome:
     epsilon_spent: float | None
 
 
+def _round(entry: dict[str, Any]) -> Round:
+    losses = {key: entry[key] for key in ["loss", "held_out_loss"] if entry[key] is not None}
+    measured = entry["metrics"] or losses
+    return Round(
+        entry["round"], entry["sites"], measured, entry["rolled_back"], entry["fit_metrics"]
+    )
+
+
 def _outcome(
-    ending: tuple[_native.Model | None, list[bytearray], str], layout: Layout | None
+    ending: tuple[_native.Model | None, list[bytearray], str], custom: CustomJob | None
 ) -> Outcome:
     model, contents, summary = ending
     report, metrics = json.loads(summary)
-
-    def described(entry: dict[str, Any]) -> Round:
-        losses = {key: entry[key] for key in ["loss", "held_out_loss"] if entry[key] is not None}
-        measured = entry["metrics"] or losses
-        return Round(entry["round"], entry["sites"], measured, entry["rolled_back"])
-
     return Outcome(
         model=Model(model) if model else None,
-        parameters=layout.arrays(contents) if layout else [],
+        parameters=custom.arrays(contents) if custom else [],
         metrics=metrics,
-        rounds=list(map(described, report["rounds"])),
+        rounds=list(map(_round, report["rounds"])),
         epsilon_spent=report["epsilon_spent"],
     )
 
 
-def _earlier_outcome(job: Path, state: Path, layout: Layout | None) -> Outcome | None:
+def _earlier_outcome(job: Path, state: Path, custom: CustomJob | None) -> Outcome | None:
     """The result of a job that an earlier version finished. One that it did not is refused."""
-    found = _native.earlier_outcome(job, state, layout.shaped if layout else None)
+    found = _native.earlier_outcome(job, state)
     if found is None:
         return None
     ending, unfinished = found
-    outcome = _outcome(ending, layout)
+    outcome = _outcome(ending, custom)
     if unfinished is None:
         return outcome
     path, way_on = unfinished
@@ -90,7 +96,6 @@ class Coordinator:
         key: The coordinator's `.key` file.
         state: A folder for the job's progress. A coordinator with the same arguments resumes.
         listen: The UDP address. Port 0 picks a free one, which `address` gives.
-        parameters: The arrays that a custom job starts from.
         patience: With `min_sites`, the seconds that a round waits for a site that is still
             working; 600 by default.
     """
@@ -102,25 +107,34 @@ class Coordinator:
         key: Path,
         state: Path,
         listen: str = "127.0.0.1:7401",
-        parameters: Iterable[ArrayLike] | None = None,
         patience: int | None = None,
     ) -> None:
-        self._layout = None if parameters is None else Layout(parameters)
-        initial = self._layout.shaped if self._layout else None
+        self._custom = CustomJob(job)
         self._listen, place = listen, (key, listen, state, patience)
-        earlier = _earlier_outcome(job, state, self._layout)
-        self._job = earlier or _native.Coordinator(job, place, initial)
+        earlier = _earlier_outcome(job, state, self._custom)
+        self._job = earlier or _native.Coordinator(job, place)
 
     @property
     def address(self) -> str:
         """The `HOST:PORT` that it listens on."""
         return self._listen if isinstance(self._job, Outcome) else self._job.address
 
-    def run(self) -> Outcome:
-        """Run the job to its end, waiting for sites as long as it takes."""
+    def run(self, on_round: Callable[[Round, Arrays], object] | None = None) -> Outcome:
+        """Run the job to its end, waiting for sites as long as it takes.
+
+        Args:
+            on_round: Is called on this thread once a round's result has been measured, with the
+                round and a custom job's arrays after it. Whatever it raises is raised here, and
+                the job can be resumed.
+        """
         if isinstance(self._job, Outcome):
             return self._job
-        return _outcome(self._job.run(), self._layout)
+
+        def tell(entry: str, contents: list[bytearray]) -> None:
+            if on_round:
+                on_round(_round(json.loads(entry)), self._custom.arrays(contents))
+
+        return _outcome(self._job.run(tell if on_round else None), self._custom)
 
     def close(self) -> None:
         """Free the address and the state folder. From another thread, this interrupts `run`."""
@@ -136,7 +150,7 @@ class Coordinator:
 
 def join(
     job: Path,
-    trainer: Trainer | None = None,
+    trainer: Trainer | PrivateTrainer | Callable[..., Any] | None = None,
     *,
     data: Data | None = None,
     test: Data | None = None,
@@ -146,13 +160,15 @@ def join(
     accept_changes: bool = False,
     accept_roster: bool = False,
     max_epsilon: float | None = None,
+    node_config: Mapping[str, Any] | None = None,
 ) -> Outcome:
     """Take part in a job as a site until it is done, dialling the coordinator as often as needed.
 
     Args:
         job: The job file, which the coordinator holds too.
-        trainer: For a custom job. Its methods run on this thread, and whatever they raise is
-            raised here, after leaving the job.
+        trainer: For a custom job: a `Trainer`, or any of Flower's clients, a `client_fn` or a
+            `ClientApp`; with an epsilon, a `PrivateTrainer`. It runs on this thread, and whatever
+            it raises is raised here, after leaving the job.
         data: For a built-in job: data files, a frame with the job's columns, or (rows, labels).
             In place of labels go a job's targets, or its times and events as two columns.
         test: Likewise, rows to test the final model on.
@@ -165,16 +181,18 @@ def join(
         accept_roster: Another name for `accept_changes`.
         max_epsilon: The most that all of this key's jobs may spend together. The ledger keeps it
             until another is given; `math.inf` lifts it.
+        node_config: What Flower's `Context` holds under that name. It stays at this site.
     """
     place = key, server, state, accept_changes or accept_roster, max_epsilon
-    if trainer is not None and data is None and test is None:
-        adapter = Adapter(trainer)
-        if earlier := _earlier_outcome(job, state, adapter.layout):
-            return earlier
-        ending = _native.join_custom(job, place, adapter.layout.shaped, adapter)
-        return _outcome(ending, adapter.layout)
+    custom, has_data = CustomJob(job), data is not None or test is not None
+    if custom.forms:
+        if trainer is None or has_data:
+            raise InputError("a custom job takes a trainer, and no data")
+        adapter = Adapter(as_trainer(trainer, custom, node_config or {}), custom)
+        earlier = _earlier_outcome(job, state, custom)
+        return earlier or _outcome(_native.join_custom(job, place, adapter), custom)
     if trainer is not None or data is None:
-        raise InputError("give either a trainer, for a custom job, or data")
+        raise InputError('give data: a trainer needs kind = "custom"')
     if earlier := _earlier_outcome(job, state, None):
         return earlier
     tested = None if test is None else _examples(job, test)

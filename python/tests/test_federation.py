@@ -1,7 +1,5 @@
 import shutil
 import sys
-import types
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -9,12 +7,14 @@ import pytest
 from conftest import COMMAND
 
 import tacita
-from tacita._trainer import Layout
+from tacita._arrays import Form
 
-CUSTOM = '[model]\nkind = "custom"\n[privacy]\nepsilon = "none"\n[training]\nrounds = 3\n'
+MODEL = '[model]\nkind = "custom"\nstart = "start.npz"\n'
+CUSTOM = MODEL + '[privacy]\nepsilon = "none"\n[training]\nrounds = 3\n'
 
 
-def write_job(sites, sections):
+def write_job(sites, sections, start=None):
+    tacita.save_start("start.npz", initial() if start is None else start)
     roster = "".join(f'{site} = "{tacita.keygen(site)}"\n' for site in sites)
     head = f'name = "test"\ncoordinator = "{tacita.keygen("hub")}"\n[sites]\n{roster}'
     Path("job.toml").write_text(head + sections)
@@ -28,13 +28,6 @@ def join(site, address, trainer=None, **options):
     return tacita.join(
         "job.toml", trainer, key=f"{site}.key", server=address, state=site, **options
     )
-
-
-@pytest.fixture
-def pool():
-    pool = ThreadPoolExecutor(8)
-    yield pool
-    pool.shutdown(wait=False)
 
 
 def initial():
@@ -55,9 +48,6 @@ class Adding:
     def __init__(self, step, rows, fails_in=None, fault=None):
         self.step, self.rows, self.fails_in, self.fault = step, rows, fails_in, fault
         self.rounds = []
-
-    def get_parameters(self, config):
-        return initial()
 
     def fit(self, parameters, config):
         self.rounds.append(config["server_round"])
@@ -91,7 +81,7 @@ def explode(parameters):
 
 def test_any_list_of_arrays_gets_its_weighted_mean(pool):
     write_job("abc", CUSTOM)
-    with coordinator(parameters=initial()) as hub:
+    with coordinator() as hub:
         sites = [pool.submit(join, site, hub.address, it) for site, it in trainers().items()]
         outcome = hub.run()
     for party in [outcome, *(site.result() for site in sites)]:
@@ -103,7 +93,7 @@ def test_any_list_of_arrays_gets_its_weighted_mean(pool):
 
 def test_the_others_carry_on_after_an_exception_in_fit(pool, capfd):
     write_job("abcd", CUSTOM + "min_sites = 3\n")
-    with coordinator(parameters=initial(), patience=2) as hub:
+    with coordinator(patience=2) as hub:
         running = pool.submit(hub.run)
         failing = pool.submit(join, "d", hub.address, Adding(4, 100, 2, explode))
         sites = [pool.submit(join, site, hub.address, it) for site, it in trainers().items()]
@@ -118,7 +108,7 @@ def test_the_others_carry_on_after_an_exception_in_fit(pool, capfd):
 def test_a_job_outlives_a_faulty_trainer_and_a_restarted_coordinator(pool):
     write_job("abc", CUSTOM)
     steady = trainers()
-    with coordinator(parameters=initial()) as hub:
+    with coordinator() as hub:
         running = pool.submit(hub.run)
         sites = [pool.submit(join, site, hub.address, steady[site]) for site in "ab"]
         for fault, error, message in [
@@ -133,7 +123,7 @@ def test_a_job_outlives_a_faulty_trainer_and_a_restarted_coordinator(pool):
                 join("c", hub.address, Adding(8, 500, 2, fault))
     with pytest.raises(tacita.Error, match="interrupted"):
         running.result()
-    with coordinator(hub.address, parameters=initial()) as hub:
+    with coordinator(hub.address) as hub:
         sites.append(pool.submit(join, "c", hub.address, steady["c"]))
         assert_moved_by(hub.run(), 12)
     assert all(site.result().parameters for site in sites)
@@ -144,7 +134,7 @@ def test_a_job_outlives_a_faulty_trainer_and_a_restarted_coordinator(pool):
 def test_the_ledger_cannot_vouch_for_a_trainers_rows(pool):
     write_job("abc", CUSTOM)
     for options in [{}, {"accept_changes": True}, {"accept_roster": True}]:
-        with coordinator(parameters=initial()) as hub:
+        with coordinator() as hub:
             if options:
                 with pytest.raises(tacita.InputError, match="cannot tell.*accept_changes"):
                     join("a", hub.address, Adding(1, 1))
@@ -164,25 +154,22 @@ class Giving:
     def __init__(self, array, rows):
         self.array, self.rows = array, rows
 
-    def get_parameters(self, config):
-        return [self.array]
-
     def fit(self, parameters, config):
         return [self.array], self.rows, {}
 
 
 def test_small_variances_stay_right_beside_a_large_one(pool):
-    write_job("abc", CUSTOM)
     variances = np.array([50_000, 1e-3, 1e-6, 1e-12, 1e-30], np.float32)
-    with coordinator(parameters=[np.ones_like(variances)]) as hub:
+    write_job("abc", CUSTOM, [np.ones_like(variances)])
+    with coordinator() as hub:
         for site, factor in zip("abc", [0.5, 1, 1.5], strict=True):
             pool.submit(join, site, hub.address, Giving(variances * factor, 15_000))
         np.testing.assert_allclose(hub.run().parameters[0], variances, rtol=1e-6)
 
 
 def test_a_job_in_which_no_site_has_rows_ends_at_every_party(pool):
-    write_job("abc", CUSTOM)
-    with coordinator(parameters=[np.ones(2)]) as hub:
+    write_job("abc", CUSTOM, [np.ones(2)])
+    with coordinator() as hub:
         sites = [pool.submit(join, site, hub.address, Giving(np.ones(2), 0)) for site in "abc"]
         for party in [hub.run, *(site.result for site in sites)]:
             with pytest.raises(tacita.InputError, match="zero rows in round 1"):
@@ -192,14 +179,16 @@ def test_a_job_in_which_no_site_has_rows_ends_at_every_party(pool):
 def left_by_format_1(job):
     kept = Path(__file__).parents[2] / "tests/fixtures/job-state-1" / job
     shutil.copytree(kept, ".", dirs_exist_ok=True)
-    return [np.zeros((2, 3), np.float32), np.array([5])]
+    if job.startswith("custom"):
+        tacita.save_start("start.npz", [np.zeros((2, 3), np.float32), np.array([5])])
+        text = Path("job.toml").read_text()
+        Path("job.toml").write_text(text.replace('[model]\nkind = "custom"\n', MODEL))
 
 
 def test_a_custom_job_that_format_1_finished_gives_its_arrays():
-    arrays = left_by_format_1("custom-finished")
-    trainer = types.SimpleNamespace(get_parameters=lambda config: arrays)
-    with coordinator(parameters=arrays) as hub:
-        outcomes = hub.run(), join("east", hub.address, trainer)
+    left_by_format_1("custom-finished")
+    with coordinator() as hub:
+        outcomes = hub.run(), join("east", hub.address, Adding(1, 1))
     for outcome in outcomes:
         assert [it.tolist() for it in outcome.parameters] == [[[8] * 3] * 2, [13]]
         assert outcome.metrics == {"loss": 8}
@@ -207,13 +196,13 @@ def test_a_custom_job_that_format_1_finished_gives_its_arrays():
 
 
 def test_a_custom_job_that_format_1_left_unfinished_gives_its_arrays_so_far():
-    arrays = left_by_format_1("custom-unfinished")
+    left_by_format_1("custom-unfinished")
     with pytest.raises(tacita.InputError, match="after 2 rounds are in .hub/arrays-so-far.npz"):
-        coordinator(parameters=arrays)
+        coordinator()
     with np.load("hub/arrays-so-far.npz") as saved:
         assert [it.tolist() for it in saved.values()] == [[[4] * 3] * 2, [9]]
     with pytest.raises(tacita.InputError, match="new state folder"):
-        join("east", "127.0.0.1:9", types.SimpleNamespace(get_parameters=lambda config: arrays))
+        join("east", "127.0.0.1:9", Adding(1, 1))
 
 
 def test_a_built_in_job_that_format_1_finished_gives_its_model(test):
@@ -225,31 +214,29 @@ def test_a_built_in_job_that_format_1_finished_gives_its_model(test):
         assert outcomes[0].metrics == {"accuracy": accuracy}
 
 
-def test_a_site_with_other_arrays_is_told_which(pool):
+@pytest.mark.parametrize(
+    "first, message",
+    [
+        (np.zeros(5), r"array 0 is float64 of shape \[5\] here"),
+        (np.ones((2, 3), np.float32), "model.start is a file with hash"),
+    ],
+)
+def test_a_site_with_other_arrays_is_told_which(pool, first, message):
     write_job("abc", CUSTOM)
-    with coordinator(parameters=[np.zeros(5), *initial()[1:]]) as hub:
+    with coordinator() as hub:
         pool.submit(hub.run)
-        with pytest.raises(tacita.InputError, match=r"array 0 is float32 of shape \[2, 3\] here"):
+        tacita.save_start("start.npz", [first, *initial()[1:]])
+        with pytest.raises(tacita.InputError, match=message):
             join("a", hub.address, Adding(1, 1))
-
-
-def test_a_custom_job_needs_arrays_and_refuses_an_epsilon():
-    write_job("abc", CUSTOM)
-    with pytest.raises(tacita.InputError, match="at least one array"):
-        coordinator()
-    Path("job.toml").write_text(Path("job.toml").read_text().replace('"none"', "4.0"))
-    with pytest.raises(tacita.InputError, match="cannot promise differential privacy"):
-        coordinator(parameters=initial())
 
 
 def test_ctrl_c_interrupts_both_ends_and_frees_their_folders(start):
     write_job("abc", CUSTOM)
     script = """
 import os, signal, threading, types, tacita
-trainer = types.SimpleNamespace(get_parameters=lambda config: [[1.0]])
+trainer = types.SimpleNamespace(fit=print)
 for _ in range(2):
-    hub = tacita.Coordinator(
-        "job.toml", key="hub.key", state="hub", listen="127.0.0.1:0", parameters=[[1.0]])
+    hub = tacita.Coordinator("job.toml", key="hub.key", state="hub", listen="127.0.0.1:0")
     join = lambda: tacita.join("job.toml", trainer, key="a.key", server=hub.address, state="a")
     for wait in [join, hub.run]:
         threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
@@ -300,6 +287,6 @@ epsilon = "none"
 
 
 def test_integers_at_the_edge_of_their_type_do_not_wrap():
-    layout = Layout([np.zeros(2, np.int32)])
+    form = Form("counts", "int32", True, (2,))
     beyond = np.array([2**31, -(2**31) - 1], np.int64)
-    assert layout.arrays([bytearray(beyond)])[0].tolist() == [2**31 - 1, -(2**31)]
+    assert form.array(bytearray(beyond)).tolist() == [2**31 - 1, -(2**31)]

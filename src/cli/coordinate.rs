@@ -35,7 +35,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args, mut guard: Guard) -> Result {
-    let agreement = federated::read_job(&args.job, None)?;
+    let agreement = federated::read_job(&args.job)?;
+    federated::require_built_in(agreement.job())?;
     let (job, place) = (agreement.job(), Outlet::claim(&args.output.0, &mut guard)?);
     if conclude_earlier(job, &args.state, &place, |model| place.publish(model))? {
         return Ok(());

@@ -43,7 +43,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args, mut guard: Guard) -> Result {
-    let agreement = federated::read_job(&args.job, None)?;
+    let agreement = federated::read_job(&args.job)?;
+    federated::require_built_in(agreement.job())?;
     let job = agreement.job();
     let Args { key, server, state, accept_changes, max_epsilon, .. } = args;
     let file = args.output.map_or_else(|| guard.claim(&state.join("model.tacita")), Ok)?;

@@ -9,7 +9,9 @@ use tacita_data::escape::{listed, quoted};
 use tacita_federation::Coordinator;
 use tacita_server::coordinator::{Event, Options};
 
-use super::{Agreement, Coordination, Outcome, name, show_mended};
+use super::custom::Parameters;
+use super::rounds::Waiting;
+use super::{Agreement, Coordination, Outcome, Round, name, show_mended};
 use crate::error::{Error, Result};
 use crate::{keys, output};
 
@@ -59,12 +61,30 @@ pub fn listen(job: &Agreement, options: &CoordinatorOptions) -> Result<Coordinat
 
 /// Takes every sum that is left, waiting for sites as long as it takes. They are told that they may go
 /// only once `keep` has stored the outcome.
-pub fn coordinate(mut job: Coordination, keep: impl FnOnce(&Outcome) -> Result) -> Result<Outcome> {
+pub fn coordinate(job: Coordination, keep: impl FnOnce(&Outcome) -> Result) -> Result<Outcome> {
+    coordinate_with_hook(job, |_, _| (), keep)
+}
+
+/// Likewise, and tells `on_round` of each round once its result has been measured, with a custom job's
+/// arrays after it. The job waits meanwhile.
+pub fn coordinate_with_hook(
+    mut job: Coordination,
+    mut on_round: impl FnMut(&Round, Option<&Parameters>),
+    keep: impl FnOnce(&Outcome) -> Result,
+) -> Result<Outcome> {
     let has_begun = job.coordinator().request().is_some_and(|open| open.step > 0);
     if let Some(step) = job.coordinator().step().filter(|_| has_begun) {
         output::note(format_args!("resuming at {}", name(&step)));
     }
-    let outcome = job.run(show)?;
+    let mut waiting = Waiting::default();
+    waiting.look(job.coordinator(), &mut on_round);
+    let outcome = job.run(|event, coordinator| {
+        let is_past_a_step = matches!(event, Event::Summed { .. });
+        show(event, coordinator);
+        if is_past_a_step {
+            waiting.look(coordinator, &mut on_round);
+        }
+    })?;
     keep(&outcome)?;
     let missed = job.dismiss()?;
     if !missed.is_empty() {

@@ -41,7 +41,7 @@ pub fn way_on(job: &Job, state: &Path, remains: &Remains) -> String {
         ),
         (_, Some(_)) => (
             format!("Its arrays after {rounds} rounds are in {:?}.", state.join(ARRAYS_FILE)),
-            "pass list(numpy.load(FILE).values()) as the parameters, and run the job".into(),
+            "give that file to every party, name it as start in [model], and run that job".into(),
         ),
         _ if remains.is_site => (
             "The coordinator's command gives the model so far, if there is one.".into(),

@@ -22,7 +22,7 @@
 //!      features = ['worst_radius', 'worst_texture']"
 //! );
 //! std::fs::write(at("job.toml"), text)?;
-//! let job = federated::read_job(&at("job.toml"), None)?;
+//! let job = federated::read_job(&at("job.toml"))?;
 //!
 //! let mut options = CoordinatorOptions::new(at("hub.key"), at("hub"));
 //! options.listen = "127.0.0.1:0".into();
@@ -47,6 +47,7 @@
 
 mod coordinator;
 pub mod earlier;
+mod rounds;
 mod site;
 
 use std::path::{Path, PathBuf};
@@ -55,28 +56,31 @@ pub use tacita_client::site::Options as SiteOptions;
 pub use tacita_federation::aggregation::Agreement;
 use tacita_federation::job::Kind;
 pub use tacita_federation::{
-    Examples, Input, Job, Metrics, Outcome, Product, Report, Schedule, TestResult, custom,
+    Examples, Input, Job, Metrics, Outcome, Product, Report, Round, Schedule, TestResult, custom,
 };
 use tacita_federation::{Site, Step};
 pub use tacita_server::coordinator::Coordination;
 
-pub use self::coordinator::{CoordinatorOptions, coordinate, listen};
+pub use self::coordinator::{CoordinatorOptions, coordinate, coordinate_with_hook, listen};
 pub use self::site::{dry_run, join};
 use crate::{Error, Result, compile, output};
 
-/// Reads a federated job. A custom job needs the `arrays` that it starts from, and no other takes any.
-pub fn read_job(path: &Path, arrays: Option<custom::Parameters>) -> Result<Agreement> {
-    let job = Job::load(path)?.priced_by(compile::query_bytes);
-    if arrays.is_some() && job.model.kind != Kind::Custom {
-        return Err(Error::in_file(path, "a trainer and its arrays need kind = \"custom\""));
-    }
-    let schedule = Schedule::federated(&job.with_arrays(arrays.unwrap_or_default()));
+/// Reads a federated job, with any model that it starts from.
+pub fn read_job(path: &Path) -> Result<Agreement> {
+    let schedule = Schedule::federated(&Job::load(path)?.priced_by(compile::query_bytes));
     schedule.and_then(Agreement::new).map_err(|cause| Error::in_file(path, cause))
+}
+
+/// Refuses a custom job, where rows are given or a model is expected.
+pub fn require_built_in(job: &Job) -> Result {
+    let why = "a custom job is run from Python, where each site brings its own trainer";
+    if job.model.kind == Kind::Custom { Err(Error::input(why)) } else { Ok(()) }
 }
 
 /// Reads a job to [`train`] on this machine alone, for which it needs no keys.
 pub fn read_local_job(path: &Path) -> Result<Schedule> {
     let job = Job::load(path)?.priced_by(compile::query_bytes);
+    require_built_in(&job)?;
     Schedule::alone(&job).map_err(|cause| Error::in_file(path, cause))
 }
 

@@ -13,6 +13,7 @@ mod table;
 
 use std::path::{Path, PathBuf};
 
+pub use array::whole::{NamedArray, Values, read_archive};
 pub use batch::{Batch, Element, Refusal, RowName};
 use error::{Checked, Problem, refuse};
 pub use error::{Error, Result};

@@ -4,11 +4,16 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::metrics::{evaluated, fitted};
 use super::precision::{Extent, Precision};
-use super::{Averaging, MAX_UPDATE_WORDS, Parameters, Task, mean_metrics, rounds, update};
+use super::{
+    ALL_ROLLED_BACK, Averaging, IMPLAUSIBLE, MAX_UPDATE_WORDS, Parameters, Task, resume, rounds,
+    update,
+};
 use crate::algorithm::{Leader, Sum};
+use crate::network::optimiser::Adam;
 use crate::sum::to_bytes;
-use crate::{Bulk, Error, Product, Report, Request, Result, TestResult, wide};
+use crate::{Error, Product, Report, Request, Result, TestResult, wide};
 
 pub(super) struct CustomLeader {
     averaging: Arc<Averaging>,
@@ -21,17 +26,12 @@ struct State {
     /// The step of an update, with a precision for each array.
     agreed: Option<(usize, Vec<Precision>)>,
     is_trained: bool,
+    adam: Adam,
 }
 
 impl CustomLeader {
     pub fn new(averaging: Arc<Averaging>, saved: Option<&[u8]>) -> Result<Self> {
-        let (mut state, mut parameters) = (State::default(), averaging.job.arrays.clone());
-        if let Some(saved) = saved {
-            let values;
-            (state, values) = postcard::take_from_bytes(saved).map_err(|_| Error::damaged())?;
-            parameters =
-                parameters.with_values(Bulk::new(values.into())).ok_or_else(Error::damaged)?;
-        }
+        let (state, parameters) = resume(&averaging.job, saved)?;
         Ok(Self { averaging, state, parameters })
     }
 
@@ -47,9 +47,12 @@ impl CustomLeader {
         let why =
             || format!("every site's fit reported zero rows in round {round}, so there is no mean");
         ensure!(rows != 0.0, Error::Data(why()));
+        let job = &self.averaging.job;
+        let (of_evaluate, of_fit) = metrics.split_at(evaluated(job).numbers());
         if round > 1 {
-            report.round(round - 1).metrics = mean_metrics(&self.averaging.job, metrics);
+            report.round(round - 1).metrics = evaluated(job).means(of_evaluate);
         }
+        report.round(round).fit_metrics = fitted(job).means(of_fit);
         let agree =
             |(form, &extent)| Precision::agree(extent, update::significant_bits(form), sum.sites);
         let precisions: Option<Vec<_>> =
@@ -67,8 +70,9 @@ impl CustomLeader {
 
     fn update(&mut self, sum: Sum) -> Option<()> {
         let precisions = self.precisions(sum.step)?;
-        self.parameters =
-            update::mean(&self.parameters, precisions, sum.words.as_u64(), sum.sites)?;
+        let mean = update::mean(&self.parameters, precisions, sum.words.as_u64(), sum.sites)?;
+        let Averaging { job, server_step, .. } = &*self.averaging;
+        self.parameters = server_step.take(job, &mut self.state.adam, &self.parameters, mean);
         self.state.is_trained = true;
         Some(())
     }
@@ -78,7 +82,7 @@ impl Leader for CustomLeader {
     fn ask(&mut self, step: usize) -> Result<Option<Request>> {
         let precisions = match self.averaging.task(step) {
             Task::Test if !self.state.is_trained => {
-                return Err(Error::Training("every round was rolled back".into()));
+                return Err(Error::Training(ALL_ROLLED_BACK.into()));
             }
             Task::Update(_) => self.precisions(step),
             Task::Train(_) | Task::Test => Some(&[][..]),
@@ -96,13 +100,13 @@ impl Leader for CustomLeader {
             Task::Update(round) => (round, self.update(sum)),
             Task::Test => {
                 let job = &self.averaging.job;
-                let metrics = mean_metrics(job, &wide::decode(sum.words.as_u64()));
+                let metrics = evaluated(job).means(&wide::decode(sum.words.as_u64()));
                 report.round(rounds(job)).metrics = metrics.clone();
                 report.test = Some(TestResult::Metrics(metrics));
                 return Ok(());
             }
         };
-        report.round(round).rolled_back = kept.is_none().then(|| "its sum was implausible".into());
+        report.round(round).rolled_back = kept.is_none().then(|| IMPLAUSIBLE.into());
         Ok(())
     }
 

@@ -7,14 +7,11 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use tacita_data::escape::quoted;
 
+use super::metrics::{evaluated, fitted};
 use super::precision::Precision;
 use super::update::{self, Update};
-use super::{
-    Averaging, Evaluation, Fitted, MAX_UPDATE_WORDS, Parameters, Task, Trainer, mean_metrics,
-    metric_names, rounds,
-};
+use super::{Averaging, Evaluation, Fitted, MAX_UPDATE_WORDS, Parameters, Task, Trainer, rounds};
 use crate::algorithm::Member;
 use crate::sum::{restore, to_bytes};
 use crate::{Digest, Error, Outcome, Product, Request, Result, SecretRng, TestResult, Words, wide};
@@ -23,8 +20,14 @@ pub(super) struct CustomMember {
     averaging: Arc<Averaging>,
     trainer: Box<dyn Trainer>,
     state: State,
-    /// With its round.
-    update: Option<(u32, Update)>,
+    latest: Option<Trained>,
+}
+
+/// What `fit` gave in a round.
+struct Trained {
+    round: u32,
+    update: Update,
+    weighed_metrics: Vec<f64>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -37,7 +40,8 @@ struct State {
 
 impl Member for CustomMember {
     fn admit(&mut self, request: &Request) -> Result<()> {
-        let (Averaging { job, sites }, State { source, trained }) = (&*self.averaging, &self.state);
+        let (Averaging { job, sites, .. }, State { source, trained }) =
+            (&*self.averaging, &self.state);
         let (round, needs_round) = match self.parse(request)?.0 {
             Task::Train(round) => (round, round - 1),
             Task::Update(round) => (round, round),
@@ -60,18 +64,19 @@ impl Member for CustomMember {
         Ok(Words::U64(match task {
             Task::Train(round) => {
                 let mut numbers = self.evaluate(&parameters, round - 1)?;
-                let update = self.fit(&parameters, round)?;
+                let Trained { update, weighed_metrics, .. } = self.fit(&parameters, round)?;
+                numbers.extend(weighed_metrics);
                 numbers.extend([update.rows.into()].into_iter().chain(update.extents()));
                 self.state.trained = round;
                 wide::encode(numbers, secret)
             }
             Task::Update(round) => {
                 let words = update::words(parameters.forms(), &precisions);
-                self.fit(&parameters, round)?.term(&precisions, words, secret)
+                self.fit(&parameters, round)?.update.term(&precisions, words, secret)
             }
             Task::Test => {
                 let numbers = self.evaluate(&parameters, rounds(&self.averaging.job))?;
-                let metrics = mean_metrics(&self.averaging.job, &numbers);
+                let metrics = evaluated(&self.averaging.job).means(&numbers);
                 outcome.report.test = Some(TestResult::Metrics(metrics));
                 outcome.product = Product::Arrays(parameters);
                 wide::encode(numbers, secret)
@@ -91,12 +96,12 @@ impl CustomMember {
         saved: Option<&[u8]>,
     ) -> Result<Self> {
         let state = saved.map(restore).transpose()?.unwrap_or_default();
-        Ok(Self { averaging, trainer, state, update: None })
+        Ok(Self { averaging, trainer, state, latest: None })
     }
 
     fn parse(&self, request: &Request) -> Result<(Task, Parameters, Vec<Precision>)> {
         let (arrays, task) =
-            (&self.averaging.job.arrays, self.averaging.task(request.step as usize));
+            (&self.averaging.job.first.arrays, self.averaging.task(request.step as usize));
         let parameters = arrays.with_values(request.bulk.clone()).ok_or(Error::MalformedRequest)?;
         let precisions: Vec<Precision> = request.parse_detail()?;
         let fits = precisions.len()
@@ -106,14 +111,15 @@ impl CustomMember {
         fits.then_some((task, parameters, precisions)).ok_or(Error::MalformedRequest)
     }
 
-    fn fit(&mut self, parameters: &Parameters, round: u32) -> Result<&Update> {
-        if let Some(kept) = self.update.take().filter(|(trained, _)| *trained == round) {
-            return Ok(&self.update.insert(kept).1);
+    fn fit(&mut self, parameters: &Parameters, round: u32) -> Result<&Trained> {
+        if let Some(kept) = self.latest.take().filter(|kept| kept.round == round) {
+            return Ok(self.latest.insert(kept));
         }
-        let Fitted { arrays, rows } = self.trainer.fit(parameters, round)?;
+        let Fitted { arrays, rows, metrics } = self.trainer.fit(parameters, round)?;
         parameters.check(&arrays)?;
         let update = Update::new(arrays, parameters, self.weight("fit", rows)?)?;
-        Ok(&self.update.insert((round, update)).1)
+        let weighed_metrics = fitted(&self.averaging.job).weigh(&metrics, update.rows)?;
+        Ok(self.latest.insert(Trained { round, update, weighed_metrics }))
     }
 
     /// A count of rows and a weighted value for each of the job's metrics.
@@ -122,16 +128,7 @@ impl CustomMember {
             0 => Evaluation::default(),
             _ => self.trainer.evaluate(parameters, round)?,
         };
-        let rows = f64::from(self.weight("evaluate", rows)?);
-        let pair = |name: String| match metrics.get(&name) {
-            Some(value) if (value * rows).abs() < wide::LIMIT => Ok([rows, value * rows]),
-            Some(value) if rows > 0.0 => {
-                Err(Error::Data(format!("evaluate gave {value} for {}", quoted(&name))))
-            }
-            _ => Ok([0.0; 2]),
-        };
-        let pairs = metric_names(&self.averaging.job).into_iter().map(pair);
-        pairs.collect::<Result<Vec<_>>>().map(Vec::into_flattened)
+        evaluated(&self.averaging.job).weigh(&metrics, self.weight("evaluate", rows)?)
     }
 
     /// The weights of all sites must fit a word together.

@@ -1,35 +1,67 @@
-//! Federated averaging of any list of arrays, which each site trains in its own way.
+//! Jobs over any list of arrays, which each site trains in its own way.
 //!
-//! A round takes two sums: one agrees on a precision for each array, and the other adds up the sites'
-//! arrays. A round's result is evaluated within the next round's first sum.
+//! Without an epsilon, they are averaged. A round then takes two sums: one agrees on a precision for
+//! each array, and the other adds up the sites' arrays. A round's result is evaluated within the next
+//! round's first sum. With an epsilon, sites sum their rows' clipped gradients instead.
 
 mod leader;
 mod member;
+mod metrics;
 mod precision;
+mod private;
+mod server;
 #[cfg(test)]
 mod tests;
 mod update;
+mod weights;
 
 use std::sync::Arc;
 
+use serde::de::DeserializeOwned;
+
+pub(crate) use self::metrics::evaluated;
+use self::metrics::fitted;
 use self::precision::{Extent, Precision};
+use self::server::ServerStep;
 use crate::algorithm::{Algorithm, Leader, Member};
 pub use crate::arrays::{Array, Element, Form, Parameters, Values};
-pub use crate::trainer::{Evaluation, Fitted, Trainer};
-use crate::{Error, Input, Job, Metrics, Result, Step, Width, wide};
+pub use crate::privacy::ClippedSum;
+pub use crate::trainer::{Evaluation, Fitted, PrivateTrainer, Trainer};
+use crate::{Bulk, Error, Input, Job, Result, Step, Width, wide};
 
-const NEEDS_ARRAYS: &str =
-    "a custom job is run from Python, where each party gives it a list of at least one array";
+const NEEDS_START: &str = "a custom job needs model.start: an npz file of its first arrays, which \
+    every party holds. In Python, tacita.save_start writes one";
+const NEEDS_FIT: &str = "without an epsilon, a custom job needs a trainer with a fit method";
+const ALL_ROLLED_BACK: &str = "every round was rolled back";
+const IMPLAUSIBLE: &str = "its sum was implausible";
 
 const DEFAULT_ROUNDS: u32 = 10;
-const DEFAULT_METRICS: [&str; 2] = ["loss", "accuracy"];
-const MAX_ARRAYS: usize = 10_000;
 /// Twice the most values that a job may have.
 const MAX_UPDATE_WORDS: usize = 1 << 29;
 
-pub(crate) struct Averaging {
+pub(crate) fn algorithm(job: Arc<Job>, sites: usize) -> Result<Arc<dyn Algorithm>> {
+    ensure!(!job.first.labels.is_empty(), Error::Job(NEEDS_START.into()));
+    Ok(match job.epsilon() {
+        Some(_) => Arc::new(private::Descent::new(job)?),
+        None => Arc::new(Averaging { server_step: ServerStep::of(&job)?, job, sites }),
+    })
+}
+
+/// A leader's state, and the arrays that it saved after that; or the job's first.
+fn resume<T: Default + DeserializeOwned>(
+    job: &Job,
+    saved: Option<&[u8]>,
+) -> Result<(T, Parameters)> {
+    let Some(saved) = saved else { return Ok((T::default(), job.first.arrays.clone())) };
+    let (state, values) = postcard::take_from_bytes(saved).map_err(|_| Error::damaged())?;
+    let parameters = job.first.arrays.with_values(Bulk::new(values.into()));
+    Ok((state, parameters.ok_or_else(Error::damaged)?))
+}
+
+struct Averaging {
     job: Arc<Job>,
     sites: usize,
+    server_step: ServerStep,
 }
 
 #[derive(Clone, Copy)]
@@ -40,14 +72,6 @@ enum Task {
 }
 
 impl Averaging {
-    pub fn new(job: Arc<Job>, sites: usize) -> Result<Self> {
-        match job.arrays.forms().len() {
-            0 => Err(Error::Job(NEEDS_ARRAYS.into())),
-            1..=MAX_ARRAYS => Ok(Self { job, sites }),
-            _ => Err(Error::Job(format!("a custom job takes at most {MAX_ARRAYS} arrays"))),
-        }
-    }
-
     fn task(&self, step: usize) -> Task {
         match step as u32 / 2 + 1 {
             round if round > rounds(&self.job) => Task::Test,
@@ -61,32 +85,21 @@ fn rounds(job: &Job) -> u32 {
     job.training.rounds.unwrap_or(DEFAULT_ROUNDS)
 }
 
-/// The only metrics that leave a site.
-fn metric_names(job: &Job) -> Vec<String> {
-    job.training.metrics.clone().unwrap_or_else(|| DEFAULT_METRICS.map(String::from).into())
-}
-
-/// The means in `totals`, which begin with a count of rows and a weighted total for each metric.
-pub(crate) fn mean_metrics(job: &Job, totals: &[f64]) -> Metrics {
-    let mean = |(name, &[rows, total]): (String, &[f64; 2])| {
-        (1.0..=f64::from(u32::MAX)).contains(&rows).then_some((name, total / rows))
-    };
-    metric_names(job).into_iter().zip(totals.as_chunks().0).filter_map(mean).collect()
-}
-
 impl Algorithm for Averaging {
     fn steps(&self) -> Vec<Step> {
-        let forms = self.job.arrays.forms();
-        let bytes = self.job.arrays.bulk.bytes().len() + forms.len() * size_of::<Precision>() + 8;
+        let forms = self.job.first.arrays.forms();
+        let bytes =
+            self.job.first.arrays.bulk.bytes().len() + forms.len() * size_of::<Precision>() + 8;
         let step = |purpose, words| Step {
             compared_first: true,
             ..Step::new(purpose, Width::U64, words, bytes)
         };
-        let metric_words = 2 * metric_names(&self.job).len() * wide::WORDS;
+        let metric_words = evaluated(&self.job).numbers() * wide::WORDS;
+        let fit_numbers = fitted(&self.job).numbers() + 1 + forms.len() * Extent::NUMBERS;
         let train = step(
-            "the training rows, each array's largest and smallest size, and the metrics of the round \
-             before with their row counts",
-            metric_words + (1 + forms.len() * Extent::NUMBERS) * wide::WORDS,
+            "the training rows, each array's largest and smallest size, and the listed metrics with \
+             their row counts",
+            metric_words + fit_numbers * wide::WORDS,
         );
         let update = step("the trained arrays, weighted by rows", update::words(forms, &[]));
         let test = step("the final model's metrics, with their row counts", metric_words);
@@ -102,7 +115,7 @@ impl Algorithm for Averaging {
     }
 
     fn member(self: Arc<Self>, input: Input, saved: Option<&[u8]>) -> Result<Box<dyn Member>> {
-        let Input::Trainer(trainer) = input else { return Err(Error::Job(NEEDS_ARRAYS.into())) };
+        let Input::Trainer(trainer) = input else { return Err(Error::Job(NEEDS_FIT.into())) };
         Ok(Box::new(member::CustomMember::new(self, trainer, saved)?))
     }
 }

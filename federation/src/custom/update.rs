@@ -7,7 +7,7 @@
 use rand::Rng;
 
 use super::precision::{Extent, Precision};
-use super::{Array, Element, Form, Parameters, Values};
+use crate::arrays::{Array, Element, Form, Parameters, Values};
 use crate::sum::SecretRng;
 use crate::{Bulk, Error, Result};
 
@@ -15,7 +15,7 @@ use crate::{Bulk, Error, Result};
 const TRAILER: usize = 2;
 
 /// The largest magnitude that can be summed. A value beyond it, such as an infinity, must stay.
-const LARGEST: f64 = f32::MAX as f64;
+pub(super) const LARGEST: f64 = f32::MAX as f64;
 
 /// One site's trained arrays.
 pub(super) struct Update {
@@ -121,7 +121,7 @@ fn measure<T: Copy + Default + Into<f64>>(
     (stayed && largest <= LARGEST).then_some(Extent { largest, smallest })
 }
 
-fn is_summed(old: f64) -> bool {
+pub(super) fn is_summed(old: f64) -> bool {
     old.abs() <= LARGEST
 }
 

@@ -67,7 +67,7 @@ pub fn read(folder: &Path, job: &Job) -> Result<Option<Remains>> {
             let (stored::CustomAccount { step, numbers, .. }, _) = latest.take()?;
             let is_tested = last.as_ref().is_some_and(|(last, _)| last.step == step);
             remains.outcome.report.test =
-                is_tested.then(|| TestResult::Metrics(custom::mean_metrics(job, &numbers)));
+                is_tested.then(|| TestResult::Metrics(custom::evaluated(job).means(&numbers)));
         }
         (true, _) => {
             let (stored::Account { rho_spent, .. }, _) = latest.take()?;
@@ -122,8 +122,8 @@ impl From<stored::Report> for Report {
         let accuracy = right.map(|&count| count as f64).sum::<f64>() / all;
         let test = (all > 0.0).then(|| TestResult::Metrics([("accuracy".into(), accuracy)].into()));
         let round = |stored::Round { round, sites, loss, held_out_loss, rolled_back }| {
-            let (sites, metrics) = (sites as usize, Default::default());
-            Round { round, sites, loss, held_out_loss, metrics, rolled_back }
+            let sites = sites as usize;
+            Round { round, sites, loss, held_out_loss, rolled_back, ..Round::default() }
         };
         Self { rows, rounds: rounds.into_iter().map(round).collect(), test, ..Self::default() }
     }
@@ -154,7 +154,9 @@ impl Record {
     /// From a model's file, or the bytes of a custom job's arrays.
     fn product(&self, job: &Job, bytes: &[u8]) -> Result<Product> {
         let product = match job.model.kind {
-            Kind::Custom => job.arrays.with_values(Bulk::new(bytes.into())).map(Product::Arrays),
+            Kind::Custom => {
+                job.first.arrays.with_values(Bulk::new(bytes.into())).map(Product::Arrays)
+            }
             _ => Model::from_bytes(bytes).ok().map(Product::from),
         };
         product.ok_or_else(|| damaged(&self.path))
@@ -167,10 +169,14 @@ fn is_of_format_1(path: &Path) -> bool {
     read.is_ok() && opening == stored::OPENING
 }
 
-/// Keys that have been added since have defaults, which must not count.
+/// Keys that have been added since have defaults, which must not count. Nor must the values that a
+/// custom job starts from, which were the coordinator's alone.
 fn identity(job: &Job) -> Digest {
     job.settings().digest_of(stored::JOB_DOMAIN, |path| {
         let [section, key, ..] = path else { return true };
+        if job.model.kind == Kind::Custom && path == ["model", "start"] {
+            return false;
+        }
         let keys = stored::KEYS.iter().find(|(name, _)| name == section);
         keys.is_none_or(|(_, keys)| keys.split(' ').any(|known| known == key))
     })

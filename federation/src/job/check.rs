@@ -51,17 +51,25 @@ impl Job {
         distinct("name", [&self.name])?;
         distinct("[sites]", self.sites.keys())?;
         self.check_numbers()?;
-        self.check_keys_apply()?;
+        self.check_custom_keys()?;
         if self.model.kind == Kind::Custom {
-            ensure!(
-                self.epsilon().is_none(),
-                "a custom job's own trainer cannot promise differential privacy; \
-                 set privacy.epsilon = \"none\""
-            );
-            return Ok(());
+            return self.check_custom();
         }
+        self.check_keys_apply()?;
         self.check_data()?;
         self.check_privacy()
+    }
+
+    fn check_custom(&self) -> Checked {
+        let Self { training, privacy, .. } = self;
+        for (key, names) in [("metrics", &training.metrics), ("fit_metrics", &training.fit_metrics)]
+        {
+            let count = names.as_ref().map(Vec::len);
+            within(&format!("the number of training.{key}"), count, 1..=MAX_METRICS)?;
+            distinct(&format!("training.{key}"), names.iter().flatten())?;
+        }
+        self.check_privacy()?;
+        within("training.batch", training.batch, 1..=privacy.expected_rows.unwrap_or(u32::MAX))
     }
 
     fn check_numbers(&self) -> Checked {
@@ -72,7 +80,7 @@ impl Job {
         within("training.min_sites", training.min_sites, 3..=MAX_SITES)?;
         within("training.seed", Some(training.seed), 0..=i64::MAX as u64)?;
         within("training.local_steps", training.local_steps, 1..=1_000_000)?;
-        within("training.batch", training.batch, 1..=4096)?;
+        within("training.batch", training.batch.filter(|_| model.kind != Kind::Custom), 1..=4096)?;
         within("training.learning_rate", training.learning_rate, 1e-9..=1e3)?;
         within("training.server_learning_rate", training.server_learning_rate, 1e-9..=1e3)?;
         within("training.proximal", training.proximal, 0.0..=10.0)?;
@@ -92,12 +100,11 @@ impl Job {
             let owner = if NETWORK_KEYS.contains(&key) { Kind::Network } else { Kind::Wisard };
             ensure!(owner == kind, "model.{key} does not apply to this kind of model");
         }
-        if let Some(metrics) = &self.training.metrics {
-            ensure!(kind == Kind::Custom, "training.metrics applies only to kind = \"custom\"");
-            within("the number of training.metrics", Some(metrics.len()), 1..=MAX_METRICS)?;
-            distinct("training.metrics", metrics)?;
-        }
-        for key in settings.keys("training").filter(|&key| key != "metrics") {
+        ensure!(
+            self.training.metrics.is_none(),
+            "training.metrics applies only to kind = \"custom\""
+        );
+        for key in settings.keys("training") {
             let applies = kind == Kind::Network || ["seed", "rounds", "min_sites"].contains(&key);
             ensure!(applies, "training.{key} applies only to kind = \"network\"");
             ensure!(

@@ -2,8 +2,10 @@
 
 mod aim;
 mod check;
+mod custom;
 mod sections;
 mod settings;
+mod start;
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -15,6 +17,7 @@ pub(crate) use check::within;
 pub use sections::*;
 use serde::{Deserialize, Serialize};
 pub use settings::Settings;
+pub use start::{Label, Start};
 use tacita_data::{Column, Schema};
 use tacita_plan::integer::Plan;
 
@@ -52,19 +55,22 @@ pub struct Job {
     /// What the sums may reveal.
     #[serde(default)]
     pub privacy: PrivacySection,
-    /// The content of the file that `model.start` names.
+    /// What a custom job's trainers are told.
+    #[serde(default)]
+    pub config: toml::Table,
+    /// The content of the ONNX file that `model.start` names.
     #[serde(skip)]
     start: Option<Bulk>,
     /// What a custom job starts from.
     #[serde(skip)]
-    pub(crate) arrays: Parameters,
+    pub(crate) first: Start,
     /// The bytes that a query of a plan takes.
     #[serde(skip)]
     pub(crate) cost: Option<fn(&Plan) -> u64>,
 }
 
 impl Job {
-    /// Reads and checks a job file, with any starting ONNX file beside it.
+    /// Reads and checks a job file, with any file to start from beside it.
     pub fn load(path: &Path) -> Result<Self> {
         let bytes = read(path, MAX_JOB_BYTES)?;
         let (text, _, damaged) = encoding_rs::UTF_8.decode(&bytes);
@@ -76,7 +82,7 @@ impl Job {
         job.map_err(|error| Error::Job(format!("{}: {error}", path.display())))
     }
 
-    /// A starting ONNX file is looked for in `folder`.
+    /// A file to start from is looked for in `folder`.
     pub fn parse(text: &str, folder: &Path) -> Result<Self> {
         let mut job: Self = toml::from_str(text).map_err(|error| {
             let start = error.span().map_or(0, |span| span.start);
@@ -87,17 +93,25 @@ impl Job {
         for key in job.coordinator.iter_mut().chain(job.sites.values_mut()) {
             *key = key.trim().into();
         }
-        if let Some(name) = &job.model.start {
-            job.start = Some(Bulk::new(read(&folder.join(name), MAX_START_BYTES)?));
+        match job.model.start.as_ref().map(|name| folder.join(name)) {
+            Some(path) if job.model.kind == Kind::Custom => {
+                job.first = Start::read(&path, job.model.buffers.as_deref())?;
+            }
+            Some(path) => job.start = Some(Bulk::new(read(&path, MAX_START_BYTES)?)),
+            None => {}
         }
         job.check().map_err(Error::Job)?;
         Ok(job)
     }
 
-    /// Gives a custom job its arrays. Their forms count towards its identity, and it starts from the
-    /// coordinator's values.
+    /// Starts a custom job from these arrays, in place of a file's. Every party must give the same.
     pub fn with_arrays(self, arrays: Parameters) -> Self {
-        Self { arrays, ..self }
+        Self { first: Start::unnamed(arrays, self.model.buffers.as_deref()), ..self }
+    }
+
+    /// What a custom job starts from. Any other has no arrays.
+    pub fn first_arrays(&self) -> &Start {
+        &self.first
     }
 
     /// Has a model's widths chosen for the fewest bytes a query, as `cost` counts them.
@@ -105,7 +119,7 @@ impl Job {
         Self { cost: Some(cost), ..self }
     }
 
-    /// The hash of the parsed content and of any starting ONNX file.
+    /// The hash of the parsed content and of any model to start from.
     pub fn identity(&self) -> Digest {
         self.settings().digest()
     }
@@ -159,7 +173,7 @@ impl Job {
         }
     }
 
-    /// What releases with a total of `rho` have spent, at the job's delta, if it has an epsilon.
+    /// What releases over every row have spent with a total of `rho`, if the job has an epsilon.
     pub(crate) fn epsilon_for(&self, rho: f64) -> Option<f64> {
         self.epsilon().map(|_| privacy::epsilon_for(rho, self.privacy.delta))
     }

@@ -52,8 +52,10 @@ pub struct ModelSection {
 
     /// A network's hidden layers, such as `dense 16`.
     pub layers: Option<Vec<String>>,
-    /// An ONNX file to train further, in place of `layers`.
+    /// An ONNX file to train further, in place of `layers`; or a custom job's first arrays, as npz.
     pub start: Option<String>,
+    /// The arrays of floats that no optimiser of a custom job moves.
+    pub buffers: Option<Vec<String>>,
     /// One width for all of a network's activations, in place of a search.
     pub bits: Option<u32>,
 
@@ -129,8 +131,10 @@ pub struct TrainingSection {
     pub weight_decay: Option<f32>,
     /// The share of a row's values that each local step hides.
     pub dropout: Option<f32>,
-    /// For a custom job.
+    /// What leaves a site of a custom job's `evaluate`.
     pub metrics: Option<Vec<String>>,
+    /// The same for its `fit`.
+    pub fit_metrics: Option<Vec<String>>,
 }
 
 /// How a network's updates are made and applied.

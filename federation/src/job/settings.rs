@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use toml::Value;
 
 use super::Job;
-use crate::Digest;
 use crate::sum::{digest, to_bytes};
+use crate::{Bulk, Digest};
 
 /// Changes whenever the same job file would lead to different sums.
 const DOMAIN: &[u8] = b"tacita job 2";
@@ -23,14 +23,15 @@ impl Settings {
     pub(super) fn of(job: &Job) -> Self {
         let mut settings = Self(BTreeMap::new());
         settings.insert(Vec::new(), Value::try_from(job).expect("a job came from TOML"));
-        if let Some(start) = &job.start {
+        let arrays = (!job.first.labels.is_empty()).then(|| job.first.digest());
+        if let Some(start) = job.start.as_ref().map(Bulk::digest).or(arrays) {
             // Parties may keep the same file under different names.
-            let hash: String = start.digest().iter().map(|byte| format!("{byte:02x}")).collect();
+            let hash: String = start.iter().map(|byte| format!("{byte:02x}")).collect();
             settings
                 .0
                 .insert(vec!["model".into(), "start".into()], format!("a file with hash {hash}"));
         }
-        for (place, form) in job.arrays.forms().iter().enumerate() {
+        for (place, form) in job.first.arrays.forms().iter().enumerate() {
             settings.0.insert(vec![format!("array {place}")], form.to_string());
         }
         settings

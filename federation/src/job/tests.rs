@@ -86,7 +86,7 @@ fn mistakes_are_named() {
         ("{ age =", "{ aeg =", "\"aeg\", which is not a feature"),
         ("\"age\", \"sex\"", "\"age\", \"sex\", \"Disease\"", "twice"),
         ("\"network\"", "\"wisard\"", "model.layers does not apply"),
-        ("\"network\"\nlayers = [\"dense 16\", \"relu\"]", "\"custom\"", "cannot promise"),
+        ("[privacy]", "[config]\nepochs = 1\n[privacy]", "[config] applies only to"),
         ("\"k2\"", "\"k1\"", "same key"),
         ("c = \"k3\"\nd = \"k4\"\ne = \"k5\"", "", "at least 3"),
     ];

@@ -10,7 +10,7 @@ mod leader;
 mod local;
 mod member;
 mod moments;
-mod optimiser;
+pub(crate) mod optimiser;
 mod recipe;
 mod risks;
 mod rounding;

@@ -8,7 +8,7 @@ const ADAPTIVITY: f32 = 0.1;
 
 /// Adam with the mean update in place of a gradient: FedAdam (Reddi et al. 2021).
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Adam {
+pub(crate) struct Adam {
     means: Vec<f32>,
     squares: Vec<f32>,
     steps: i32,

@@ -1,7 +1,52 @@
 //! A Rényi accountant (Mironov 2017).
 //!
-//! Every release is a Gaussian one over all rows, whose divergence of order α is α·ρ with
-//! ρ = sensitivity² / (2 · variance). Releases compose by adding their ρ.
+//! Every release is a Gaussian one. Over all rows, its divergence of order α is α·ρ with
+//! ρ = sensitivity² / (2 · variance); over a sample it is [less](Sampling). Releases compose by adding
+//! their divergences, order by order.
+
+use serde::{Deserialize, Serialize};
+
+use super::sampling::Sampling;
+
+/// Keeps rounding from taking a total past its epsilon.
+const MARGIN: f64 = 1.0 - 1e-9;
+
+/// What some releases cost together.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Cost {
+    /// Their total, as if each had covered every row.
+    pub rho: f64,
+    /// Set if each covers a sample.
+    pub sampling: Option<Sampling>,
+}
+
+impl Cost {
+    /// All that releases over every row may cost within `epsilon`.
+    pub fn within(epsilon: f64, delta: f64) -> Self {
+        Self { rho: rho_for(epsilon, delta), sampling: None }
+    }
+
+    /// The same for a number of equal `releases`, which each cover a sample at `rate`.
+    pub(crate) fn sampled_within(epsilon: f64, delta: f64, rate: f64, releases: f64) -> Self {
+        /// One release of this much passes any epsilon that a job may have.
+        const TOO_MUCH: f64 = 1e6;
+        let cost = |rho| Self { rho: rho * releases, sampling: Some(Sampling { rate, rho }) };
+        let (mut fits, mut passes) = (rho_for(epsilon, delta) / releases, TOO_MUCH);
+        for _ in 0..32 {
+            let middle = (fits * passes).sqrt();
+            match joint_epsilon(&[cost(middle)], delta) <= epsilon * MARGIN {
+                true => fits = middle,
+                false => passes = middle,
+            }
+        }
+        cost(fits)
+    }
+
+    fn divergence(self, order: f64) -> f64 {
+        let sampled = |each: Sampling| self.rho / each.rho * each.divergence(order.ceil() as u32);
+        self.sampling.map_or(f64::INFINITY, sampled).min(order * self.rho)
+    }
+}
 
 /// The Rényi orders tried. Any list is sound; this is the customary one, so that figures can be
 /// compared with other accountants'.
@@ -15,19 +60,23 @@ fn conversion(order: f64, delta: f64) -> f64 {
     (-1.0 / order).ln_1p() - (delta * order).ln() / (order - 1.0)
 }
 
-/// The ε that releases with a total of `rho` have spent.
+/// The ε that releases over every row have spent, with a total of `rho`.
 pub fn epsilon_for(rho: f64, delta: f64) -> f64 {
-    if rho == 0.0 {
+    joint_epsilon(&[Cost { rho, sampling: None }], delta)
+}
+
+/// The ε that all these come to.
+pub fn joint_epsilon(costs: &[Cost], delta: f64) -> f64 {
+    if costs.iter().all(|cost| cost.rho == 0.0) {
         return 0.0;
     }
-    let epsilons = orders().map(|order| order * rho + conversion(order, delta));
+    let divergence = |order| costs.iter().map(|cost| cost.divergence(order)).sum::<f64>();
+    let epsilons = orders().map(|order| divergence(order) + conversion(order, delta));
     epsilons.fold(f64::INFINITY, f64::min).max(0.0)
 }
 
 /// The largest total ρ that stays within `epsilon`; 0 if there is none.
 pub fn rho_for(epsilon: f64, delta: f64) -> f64 {
-    // Keeps rounding from taking the total past `epsilon`.
-    const MARGIN: f64 = 1.0 - 1e-9;
     orders().map(|order| (epsilon - conversion(order, delta)) / order).fold(0.0, f64::max) * MARGIN
 }
 
@@ -53,6 +102,49 @@ mod tests {
         for (multiplier, steps, delta, expected) in REFERENCE {
             let found = epsilon_for(f64::from(steps) / (2.0 * multiplier * multiplier), delta);
             assert!((found / expected - 1.0).abs() < 1e-6, "{found} against {expected}");
+        }
+    }
+
+    /// Rate, noise multiplier, steps, delta, and the epsilons from dp-accounting 0.6.0 for
+    /// `PoissonSampledDpEvent(rate, GaussianDpEvent(multiplier))`: from `RdpAccountant` at our whole
+    /// orders, and from `PLDAccountant`, which is all but exact.
+    const SAMPLED: [(f64, f64, u32, f64, f64, f64); 6] = [
+        (0.05, 1.5, 300, 1e-6, 3.58231053, 3.294),
+        (0.01, 1.1, 2000, 1e-5, 2.38224984, 2.161),
+        (0.5, 8.0, 100, 1e-6, 3.1524983, 2.93),
+        (0.001, 0.7, 10000, 1e-9, 3.87660676, 3.092),
+        (0.2, 40.0, 50, 1e-6, 0.143784281, 0.1318),
+        (0.1, 2.0, 1, 1e-6, 0.661378906, 0.4909),
+    ];
+
+    fn sampled(rate: f64, multiplier: f64, steps: u32) -> Cost {
+        let rho = 0.5 / (multiplier * multiplier);
+        Cost { rho: rho * f64::from(steps), sampling: Some(Sampling { rate, rho }) }
+    }
+
+    #[test]
+    fn agrees_with_dp_accounting_on_samples() {
+        for (rate, multiplier, steps, delta, expected, exact) in SAMPLED {
+            let found = joint_epsilon(&[sampled(rate, multiplier, steps)], delta);
+            assert!((found / expected - 1.0).abs() < 1e-6, "{found} against {expected}");
+            assert!(found > exact);
+        }
+    }
+
+    #[test]
+    fn releases_over_samples_and_over_all_rows_compose() {
+        let whole = Cost { rho: 30.0 / (2.0 * 49.0), sampling: None };
+        let found = joint_epsilon(&[sampled(0.05, 1.5, 300), whole, sampled(0.01, 1.0, 500)], 1e-6);
+        // From the same `RdpAccountant`.
+        assert!((found / 5.75212131 - 1.0).abs() < 1e-6, "{found}");
+    }
+
+    #[test]
+    fn a_budget_for_samples_is_used_up_but_not_exceeded() {
+        for (epsilon, rate, releases) in [(0.05, 0.5, 1.0), (4.0, 0.05, 300.0), (900.0, 1e-4, 1e4)]
+        {
+            let cost = Cost::sampled_within(epsilon, 1e-6, rate, releases);
+            assert!((0.9999 * epsilon..=epsilon).contains(&joint_epsilon(&[cost], 1e-6)));
         }
     }
 

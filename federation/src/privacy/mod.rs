@@ -1,9 +1,14 @@
 //! Differential privacy for each record: the noise, and the account of what it buys.
 
 mod accountant;
+mod clipped;
 mod sampler;
+mod sampling;
 
-pub use accountant::{epsilon_for, rho_for};
+pub use accountant::{Cost, epsilon_for, joint_epsilon, rho_for};
+pub use clipped::ClippedSum;
+pub(crate) use clipped::Sample;
+pub use sampling::Sampling;
 
 use crate::sum::SecretRng;
 use crate::{Error, Result, Words};
@@ -25,7 +30,8 @@ impl Noise {
     /// The least noise with which `honest` sites together spend at most `rho`.
     pub(crate) fn calibrate(sensitivity: f64, rho: f64, honest: usize) -> Result<Self> {
         let rho_at_unit_deviation = sensitivity.powi(2) / (2.0 * honest as f64);
-        let deviation = (rho_at_unit_deviation / rho).sqrt().ceil();
+        let variance = if sensitivity == 0.0 { 0.0 } else { rho_at_unit_deviation / rho };
+        let deviation = variance.sqrt().ceil();
         if !(0.0..MAX_DEVIATION).contains(&deviation) {
             return Err(Error::Job("privacy.epsilon is too small for this job".into()));
         }

@@ -22,6 +22,7 @@ impl Report {
 
         self.statistics.write(job, &mut page);
         learning_curves(&mut page, &self.rounds);
+        super::trainers::write(&mut page, &self.rounds);
         unusual_rounds(&mut page, &self.rounds, job.sites.len());
         TestResult::write(test, job, &mut page);
 

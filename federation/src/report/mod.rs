@@ -3,6 +3,7 @@
 mod html;
 mod results;
 mod test_result;
+mod trainers;
 
 use serde::{Deserialize, Serialize};
 use tacita_plan::Model;
@@ -63,6 +64,8 @@ pub struct Round {
     pub held_out_loss: Option<f64>,
     /// The means of whatever else the sites measure of the round's result.
     pub metrics: Metrics,
+    /// The means of what a custom job's trainers measure while they train.
+    pub fit_metrics: Metrics,
     /// Why the round's update was discarded.
     pub rolled_back: Option<String>,
 }

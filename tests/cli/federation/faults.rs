@@ -20,7 +20,7 @@ struct Update {
 impl Trainer for Update {
     fn fit(&mut self, _: &Parameters, _: u32) -> Result<Fitted> {
         thread::sleep(self.takes);
-        Ok(Fitted { arrays: vec![self.array.clone()], rows: self.rows })
+        Ok(Fitted { arrays: vec![self.array.clone()], rows: self.rows, metrics: [].into() })
     }
 
     fn evaluate(&mut self, _: &Parameters, _: u32) -> Result<Evaluation> {

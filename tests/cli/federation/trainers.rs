@@ -35,7 +35,7 @@ impl Restless {
 
 impl Trainer for Restless {
     fn fit(&mut self, parameters: &Parameters, _: u32) -> Result<Fitted> {
-        Ok(Fitted { arrays: arrays(self.call(parameters)), rows: 1 })
+        Ok(Fitted { arrays: arrays(self.call(parameters)), rows: 1, metrics: [].into() })
     }
 
     fn evaluate(&mut self, parameters: &Parameters, _: u32) -> Result<Evaluation> {

@@ -7,7 +7,8 @@ use tacita_crypto::domain;
 use tacita_crypto::identity::{Identity, PublicKey};
 use tacita_data::escape::quoted;
 use tacita_federation::aggregation::Agreement;
-use tacita_federation::{Digest, Fingerprint, privacy};
+use tacita_federation::privacy::Cost;
+use tacita_federation::{Digest, Fingerprint};
 use zeroize::Zeroizing;
 
 use super::{hex, now};
@@ -25,6 +26,9 @@ pub(in crate::site) struct Entry {
     /// A job's whole budget counts as spent from its first sum on.
     pub(super) epsilon: Option<f64>,
     pub(super) delta: f64,
+    /// Of a job whose sums cover samples. Its epsilon alone would understate what it adds to others.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    sampled: Option<Cost>,
     /// By column. Empty for a site's own trainer, and in format 1.
     #[serde(default)]
     rows: BTreeMap<String, Marks>,
@@ -57,13 +61,14 @@ impl Entry {
             colluders: job.privacy.colluders,
             epsilon: job.epsilon(),
             delta: job.privacy.delta,
+            sampled: agreement.budget().filter(|budget| budget.sampling.is_some()),
             rows,
         }
     }
 
-    /// The budget in units that add up.
-    pub(super) fn rho(&self) -> Option<f64> {
-        self.epsilon.map(|epsilon| privacy::rho_for(epsilon, self.delta))
+    /// The whole budget; `None` without an epsilon.
+    pub(super) fn cost(&self) -> Option<Cost> {
+        self.sampled.or_else(|| Some(Cost::within(self.epsilon?, self.delta)))
     }
 
     /// Whether both are known to be over the same sites, columns and rows.

@@ -103,8 +103,8 @@ impl Ledger {
             }
         }
         let related: Vec<_> = jobs.iter().filter(|entry| new.shares_a_column(entry)).collect();
-        let rho: Option<f64> = related.iter().map(|entry| entry.rho()).sum();
-        let epsilon = rho.map_or(f64::INFINITY, |rho| privacy::epsilon_for(rho, new.delta));
+        let costs: Option<Vec<_>> = related.iter().map(|entry| entry.cost()).collect();
+        let epsilon = costs.map_or(f64::INFINITY, |all| privacy::joint_epsilon(&all, new.delta));
         Ok(History { jobs: related.len(), epsilon, lifetime })
     }
 
@@ -127,9 +127,9 @@ impl Ledger {
 
 /// A patient's row is in every job, whatever its columns are called, so all of them count.
 fn within(limit: f64, new: &Entry, earlier: &[Entry]) -> Result<[f64; 2]> {
-    let rho = new.rho().ok_or(Error::Unlimited { limit })?;
-    let rho = rho + earlier.iter().filter_map(Entry::rho).sum::<f64>();
-    let total = privacy::epsilon_for(rho, LIMIT_DELTA);
+    let cost = new.cost().ok_or(Error::Unlimited { limit })?;
+    let costs: Vec<_> = earlier.iter().filter_map(Entry::cost).chain([cost]).collect();
+    let total = privacy::joint_epsilon(&costs, LIMIT_DELTA);
     if total <= limit { Ok([total, limit]) } else { Err(Error::OverLimit { total, limit }) }
 }
 

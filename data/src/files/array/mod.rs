@@ -2,6 +2,7 @@
 
 mod layout;
 mod npy;
+pub(crate) mod whole;
 
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek};

@@ -135,6 +135,36 @@ impl Npy {
         })
     }
 
+    /// How many values it holds.
+    pub fn count(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    /// NumPy's name for the type of its numbers.
+    pub fn dtype(&self) -> String {
+        let family = match self.kind {
+            TypeChar::Bool => return "bool".into(),
+            TypeChar::Int => "int",
+            TypeChar::Uint => "uint",
+            TypeChar::Float => "float",
+            _ => "str",
+        };
+        format!("{family}{}", 8 * self.item_bytes)
+    }
+
+    /// All of an array of integers, also those that a float cannot hold.
+    pub fn integers(&mut self) -> Checked<Vec<i64>> {
+        if self.item_bytes != 8 || self.is_text() {
+            return self.numbers(0, self.count(), |number| number as i64);
+        }
+        let bytes = self.bytes(0, self.count())?;
+        let all: Vec<_> = bytes.as_chunks().0.iter().copied().map(i64::from_le_bytes).collect();
+        if self.kind == TypeChar::Uint && all.iter().any(|&integer| integer < 0) {
+            refuse!("integers must be below 2**63");
+        }
+        Ok(all)
+    }
+
     /// Like [`Self::numbers`], for an array of text.
     pub fn texts(&mut self, first: usize, count: usize) -> Checked<Vec<String>> {
         let bytes = self.bytes(first, count)?;

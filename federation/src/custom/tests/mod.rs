@@ -1,9 +1,11 @@
+mod optimisers;
+
 use std::path::Path;
 
 use proptest::prelude::*;
 
 use super::*;
-use crate::{Account, Coordinator, Outcome, Request, Schedule, Site, plain_sum};
+use crate::{Account, Coordinator, Metrics, Outcome, Request, Schedule, Site, plain_sum};
 
 const JOB: &str = r#"
     name = "own"
@@ -22,7 +24,7 @@ struct Fixed {
 
 impl Trainer for Fixed {
     fn fit(&mut self, _: &Parameters, _: u32) -> Result<Fitted> {
-        Ok(Fitted { arrays: self.arrays.clone(), rows: self.rows })
+        Ok(Fitted { arrays: self.arrays.clone(), rows: self.rows, metrics: Metrics::new() })
     }
 
     fn evaluate(&mut self, _: &Parameters, _: u32) -> Result<Evaluation> {
