@@ -1,4 +1,4 @@
-//! Networks and WiSARDs: import, training, and quantising into a plan.
+//! Networks, trees and WiSARDs: import, training, and quantising into a plan.
 #![warn(missing_docs)]
 
 #[macro_use(ensure)]
@@ -9,6 +9,7 @@ pub mod float;
 pub mod onnx;
 pub mod quantise;
 pub mod training;
+pub mod trees;
 pub mod wisard;
 
 pub use class_scores::{ClassScores, class_scores};

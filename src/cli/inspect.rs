@@ -98,7 +98,7 @@ pub fn describe_head(card: &Card, head: &Head) -> String {
         _ => "the label".to_owned(),
     };
     let beside = match (&head.readout, head.evidence()) {
-        (Readout::Softmax(_) | Readout::Sigmoid(_) | Readout::Logit(_), _)
+        (Readout::Softmax(_) | Readout::Sigmoid(_) | Readout::Logit(_) | Readout::Shares(_), _)
         | (Readout::Map(Map { shown: Shown::Softmax(_), .. }), _)
         | (_, Some(Evidence::Sigmoid(_))) => " and probabilities",
         _ if head.has_scores() => " and scores",
@@ -203,6 +203,8 @@ fn inputs(card: &Card) -> String {
                 Some(size) => return format!("codes, 0 to {}", size.saturating_sub(1)),
                 None => (runs[place].range, String::new()),
             },
+            Encoding::Keys(keys) if keys.are_double => return "any number, as a double".into(),
+            Encoding::Keys(_) => return "any number".into(),
             Encoding::Levels(levels) => {
                 let Levels { range, thresholds } = &levels[place % levels.len()];
                 (*range, format!(", in {} levels", thresholds.len() + 1))
@@ -214,7 +216,7 @@ fn inputs(card: &Card) -> String {
     let row = |name: String, place: usize| {
         vec![name, accepted(place), fill_in(place).map_or("refused".into(), |it| it.to_string())]
     };
-    let mut rows = Vec::new();
+    let mut rows: Vec<Vec<String>> = Vec::new();
     let mut place = 0;
     for column in card.schema.columns() {
         let name = escape::terminal(&column.name).into();
@@ -239,6 +241,12 @@ fn inputs(card: &Card) -> String {
         let first = row(name, places.start);
         let each: Vec<_> = places.map(|place| row(card.schema.value_name(place), place)).collect();
         rows.extend(if each.iter().all(|row| row[1..] == first[1..]) { vec![first] } else { each });
+    }
+    if let Encoding::Keys(keys) = &card.encoding {
+        let all = keys.takes_gaps.iter().all(|&it| it);
+        let is_each = rows.len() == keys.takes_gaps.len();
+        let taken = rows.iter_mut().zip(&keys.takes_gaps).filter(|it| all || (is_each && *it.1));
+        taken.for_each(|(row, _)| row[2] = "sent as missing".into());
     }
     table(&["input", "accepted", "if missing"], rows.into_iter())
 }

@@ -100,7 +100,7 @@ proptest! {
 #[test]
 fn an_exported_model_gives_the_models_answers() {
     let models = (0..30).map(arbitrary::model).chain((0..5).map(arbitrary::wisard));
-    for (seed, (plan, parameters)) in (0..).zip(models) {
+    for (seed, (plan, parameters)) in (0..).zip(models.chain((0..5).map(arbitrary::forest))) {
         let circuit = Circuit::read(&exported(&plan, &parameters)[..]).unwrap();
         for codes in arbitrary::codes(&plan, 3, seed).chunks(plan.input.values()) {
             let inputs = [weight_input(&plan, &parameters), row_input(&plan, codes)];

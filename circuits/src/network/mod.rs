@@ -2,6 +2,7 @@
 //!
 //! This is the only file of the crate that tells the kinds of stage apart.
 
+mod forest;
 mod guard;
 mod layer;
 mod linear;
@@ -9,6 +10,7 @@ mod lookup;
 mod multipliers;
 mod pool;
 mod product;
+mod ranks;
 mod wisard;
 
 use guard::Alarm;
@@ -60,6 +62,8 @@ impl<'a, L: Lane> Run<'a, L> {
                 product::run(gates, it, (tensors, rows), &mut self.alarm, parameters.map(|_| ()))
             }
             Stage::Wisard(it) => wisard::run(gates, it, entries, &tensors[it.source], rows),
+            Stage::Ranks(it) => ranks::run(gates, it, entries, &tensors[it.source], rows),
+            Stage::Forest(it) => forest::run(gates, it, entries, &tensors[it.source], rows),
         }?;
         self.tensors.push(result);
         self.last_reads[stage].iter().for_each(|&tensor| self.tensors[tensor].clear());
@@ -86,6 +90,8 @@ pub fn peak_wires(plan: &Plan) -> usize {
         Stage::Linear(linear) => linear.outputs() * linear.accumulator_bits as usize,
         Stage::Wisard(wisard) => wisard.wires(shapes[wisard.source]),
         Stage::Product(product) => product.wires(&shapes),
+        Stage::Ranks(ranks) => ranks.wires(shapes[ranks.source]),
+        Stage::Forest(forest) => forest.wires(shapes[forest.source]),
         Stage::Lookup(_) | Stage::Pool(_) => 0,
     }))
 }
@@ -96,7 +102,7 @@ pub(crate) fn map_numbers(
     parameters: &[Parameters],
     mut replace: impl FnMut(u32, u32) -> u32,
 ) -> Vec<Parameters> {
-    let mut parameters = parameters.to_vec();
+    let (mut parameters, shapes) = (parameters.to_vec(), plan.shapes());
     for (stage, Parameters { weights, bias, tables, guards }) in
         plan.stages.iter().zip(&mut parameters)
     {
@@ -117,6 +123,12 @@ pub(crate) fn map_numbers(
             Stage::Wisard(wisard) => {
                 for (group, bits) in tables.chunks_mut(wisard.cells()).zip(wisard.class_groups()) {
                     group.iter_mut().for_each(|entry| *entry = replace(*entry, bits as u32));
+                }
+            }
+            Stage::Ranks(_) | Stage::Forest(_) => {
+                for sheet in stage.sheets(&shapes) {
+                    let entries = tables[sheet.span()].iter_mut();
+                    entries.for_each(|entry| *entry = replace(*entry, sheet.bits));
                 }
             }
             Stage::Pool(_) | Stage::Product(_) => {}

@@ -8,6 +8,7 @@ pub(crate) mod convolution;
 mod curve;
 pub(crate) mod embedding;
 mod evaluate;
+pub(crate) mod forest;
 pub(crate) mod formula;
 pub(crate) mod fused;
 mod grid;

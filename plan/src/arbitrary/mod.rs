@@ -1,10 +1,12 @@
 //! Small random integer models, for the property tests of this crate and of the engines.
 
+mod forest;
 mod wisard;
 
 use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 use tacita_data::Schema;
 
+pub use forest::forest;
 pub use wisard::wisard;
 
 use crate::Model;

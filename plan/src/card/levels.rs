@@ -67,17 +67,6 @@ impl Encoder<'_> {
         Invalid::unless(holds, "a WiSARD tells apart codes that no row has")
     }
 
-    /// The places in a row that each code stands for.
-    fn spans(&self) -> impl Iterator<Item = std::ops::Range<usize>> {
-        let columns = self.schema.columns();
-        let count = if columns.is_empty() { self.schema.width() } else { columns.len() };
-        (0..count).scan(0, |end, code| {
-            let start = *end;
-            *end += columns.get(code).map_or(1, |column| column.width());
-            Some(start..*end)
-        })
-    }
-
     fn levels_at(&self, place: usize) -> &Levels {
         self.levels.get(place).unwrap_or(&self.levels[0])
     }
@@ -88,7 +77,7 @@ impl Encoder<'_> {
             1 => self.levels_at(span.start).thresholds.len() as u32,
             categories => categories as u32 - 1,
         };
-        self.spans().map(highest).collect()
+        spans(self.schema).map(highest).collect()
     }
 
     /// That of an encoded row.
@@ -112,7 +101,7 @@ impl Encoder<'_> {
             }
             return codes;
         }
-        let spans: Vec<_> = self.spans().collect();
+        let spans: Vec<_> = spans(self.schema).collect();
         let rows = values.chunks_exact(self.schema.width());
         rows.flat_map(|row| spans.iter().map(|span| self.code(row, span.clone()))).collect()
     }
@@ -132,4 +121,15 @@ impl Encoder<'_> {
 /// The category that a WiSARD takes a column's values for.
 pub fn category(mut values: impl Iterator<Item = f32>) -> usize {
     values.position(|value| value >= 0.5).unwrap_or(0)
+}
+
+/// The places in a row of each column, or of each value of an array.
+pub fn spans(schema: &Schema) -> impl Iterator<Item = std::ops::Range<usize>> {
+    let columns = schema.columns();
+    let count = if columns.is_empty() { schema.width() } else { columns.len() };
+    (0..count).scan(0, |end, code| {
+        let start = *end;
+        *end += columns.get(code).map_or(1, |column| column.width());
+        Some(start..*end)
+    })
 }

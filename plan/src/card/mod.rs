@@ -2,6 +2,7 @@
 
 mod encoding;
 mod head;
+mod keys;
 mod levels;
 mod names;
 mod range;
@@ -16,7 +17,8 @@ use tacita_data::Schema;
 
 pub use encoding::{EncodeError, Encoded, Encoding};
 pub use head::{Answer, Evidence, Head, Map, Readout, Scale, Shown, first_largest};
-pub use levels::{Encoder, Levels, category};
+pub use keys::{Keys, column_value};
+pub use levels::{Encoder, Levels, category, spans};
 pub use names::check_names;
 pub use range::Range;
 pub use run::{Run, is_code};

@@ -30,6 +30,9 @@ impl Range {
     /// That of a pixel.
     pub const BYTE: Self = Self { low: 0.0, high: 255.0 };
 
+    /// Every finite number.
+    pub const FINITE: Self = Self { low: f32::MIN, high: f32::MAX };
+
     /// Whether its ends are finite and in order.
     pub fn is_valid(self) -> bool {
         self.low.is_finite() && self.high.is_finite() && self.low < self.high

@@ -191,7 +191,8 @@ fn a_mutated_model_is_refused_or_runs() {
     let random = &mut StdRng::seed_from_u64(0);
     let mut outcomes = [0, 0];
     for seed in 0..5000 {
-        let (plan, parameters) = arbitrary::model(seed % 200);
+        let parts = if seed % 5 == 0 { arbitrary::forest } else { arbitrary::model };
+        let (plan, parameters) = parts(seed % 200);
         let mut bytes = postcard::to_stdvec(&plan).unwrap();
         let at = random.random_range(0..bytes.len());
         let huge = [0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 1];

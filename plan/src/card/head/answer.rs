@@ -138,6 +138,7 @@ impl Head {
             (&(Readout::Value(scale) | Readout::Scores(scale) | Readout::Margin(scale)), _)
             | (&Readout::Map(Map { shown: Shown::Scores(scale), .. }), _)
             | (_, Some(Evidence::Score(scale))) => print_to(number, scale.step),
+            (Readout::Shares(scale), _) => print_to(number, scale.step),
             (Readout::Votes { .. }, _) => number.to_string(),
             (Readout::Values { scales, transform, .. }, _) if *transform != Transform::Sigmoid => {
                 print_value(number, scales[place % scales.len()].step, *transform)

@@ -55,6 +55,8 @@ pub enum Readout {
     Values { shape: Vec<usize>, scales: Vec<Scale>, transform: Transform },
     /// A choice among the classes at each place of an array.
     Map(Map),
+    /// Each class's probability; of two classes, that of the second alone.
+    Shares(Scale),
 }
 
 /// What is revealed for each of several independent labels.
@@ -127,7 +129,9 @@ impl Head {
     pub fn outputs(&self) -> usize {
         match &self.readout {
             Readout::Label | Readout::Value(_) | Readout::Margin(_) | Readout::Logit(_) => 1,
+            Readout::Shares(_) if self.classes.len() == 2 => 1,
             Readout::Scores(_)
+            | Readout::Shares(_)
             | Readout::Softmax(_)
             | Readout::Sigmoid(_)
             | Readout::Votes { .. }
@@ -149,6 +153,7 @@ impl Head {
             Readout::Scores(scale) | Readout::Softmax(scale) | Readout::Sigmoid(scale) => {
                 scale.fits(shape)
             }
+            Readout::Shares(scale) => classes > 1 && scale.low == 0.0 && scale.fits(shape),
             Readout::Labels(evidence) => evidence.fits(shape),
             Readout::Map(ref map) => map.fits(classes, shape) && self.threshold.is_none(),
             Readout::Mask { shape: ref axes, evidence } => {
@@ -198,6 +203,7 @@ impl Head {
             Readout::Map(ref map) => return map.decode(codes),
             Readout::Scores(scale) => codes.iter().map(|&code| scale.at(code)).collect(),
             Readout::Votes { .. } => codes.iter().copied().map(f64::from).collect(),
+            Readout::Shares(scale) => shares(scale, codes),
             Readout::Margin(scale) => vec![0.0, scale.at(codes[0])],
             Readout::Softmax(scale) => softmax(scale, codes)?,
             Readout::Sigmoid(scale) => codes.iter().map(|&code| sigmoid(scale, code)).collect(),
@@ -255,6 +261,15 @@ fn values(scales: &[Scale], transform: Transform, codes: &[u32]) -> Answer {
     };
     let values: Vec<f64> = codes.iter().zip(scales.iter().cycle()).map(value).collect();
     if let [only] = values[..] { Answer::Value(only) } else { Answer::Values(values) }
+}
+
+fn shares(scale: Scale, codes: &[u32]) -> Vec<f64> {
+    if let [second] = *codes {
+        let second = scale.at(second).min(1.0);
+        return vec![1.0 - second, second];
+    }
+    let total: f64 = codes.iter().copied().map(f64::from).sum();
+    codes.iter().map(|&code| f64::from(code) / total.max(1.0)).collect()
 }
 
 fn logistic(logit: f64) -> f64 {

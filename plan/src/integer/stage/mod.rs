@@ -1,18 +1,24 @@
 //! The kinds of stage. Each has a file, which holds all that this crate knows of it.
 
+mod forest;
 mod linear;
 mod lookup;
 mod pool;
 mod product;
+mod ranks;
+mod sheet;
 pub mod wisard;
 
 use std::fmt;
 
+pub use forest::{Forest, Fork, Level};
 pub use linear::{Finish, Guard, Linear, Term, View, extreme_sums, needed_accumulator_bits};
 pub use lookup::{Lookup, MAX_INDEX_BITS};
 pub use pool::{Pool, Reduction};
 pub use product::{Factor, Origin, Product};
+pub use ranks::Ranks;
 use serde::{Deserialize, Serialize};
+pub use sheet::Sheet;
 use wisard::Wisard;
 use zeroize::{Zeroize, ZeroizeOnDrop};
 
@@ -32,6 +38,10 @@ pub enum Stage {
     Wisard(Wisard),
     /// Sums of products of two tensors.
     Product(Product),
+    /// The place of each value among secret thresholds.
+    Ranks(Ranks),
+    /// Sums of the leaves that a row reaches in decision trees.
+    Forest(Forest),
 }
 
 /// What a kind of stage has to say. `shapes` are those of the earlier tensors, and its `Display`
@@ -61,6 +71,8 @@ impl Stage {
             Self::Pool(pool) => pool,
             Self::Wisard(wisard) => wisard,
             Self::Product(product) => product,
+            Self::Ranks(ranks) => ranks,
+            Self::Forest(forest) => forest,
         }
     }
 
@@ -77,6 +89,15 @@ impl Stage {
     /// The shape of the result, given those of the earlier tensors.
     pub fn shape(&self, earlier: &[Shape]) -> Shape {
         self.operator().shape(earlier)
+    }
+
+    /// Where a search or a forest keeps its tables, given the shapes of the earlier tensors.
+    pub fn sheets(&self, earlier: &[Shape]) -> Vec<Sheet> {
+        match self {
+            Self::Ranks(ranks) => ranks.sheets(earlier[ranks.source]),
+            Self::Forest(forest) => forest.sheets(earlier[forest.source]),
+            _ => Vec::new(),
+        }
     }
 
     /// Whether it can put a row out of range.

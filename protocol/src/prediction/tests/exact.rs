@@ -5,7 +5,7 @@ use super::*;
 #[test]
 fn both_one_way_engines_equal_the_integer_model_at_the_counted_cost() {
     let mut pair = Pair::open();
-    for seed in (0..120).chain(WISARDS) {
+    for seed in (0..120).chain(WISARDS).chain(FORESTS) {
         for engine in [Engine::Hybrid, Engine::Boolean] {
             let (served, rows) = (serve(seed), [1, 2, 9][seed as usize % 3]);
             let (query, codes) =
@@ -24,7 +24,7 @@ fn both_one_way_engines_equal_the_integer_model_at_the_counted_cost() {
 fn any_mixture_of_methods_equals_the_integer_model_at_the_counted_cost() {
     for (trust, seeds) in [(Trust::Nobody, 0..100), (Trust::Client, 100..130)] {
         let (mut pair, mut all) = (Pair::open(), Vec::new());
-        for seed in seeds.chain(WISARDS.take(4)) {
+        for seed in seeds.chain(WISARDS.take(4)).chain(FORESTS) {
             let (served, rows) = (serve(seed), [1, 2, 9][seed as usize % 3]);
             let (query, codes) = (
                 mixture(plan(&served), rows, trust, seed),

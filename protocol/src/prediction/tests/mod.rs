@@ -26,6 +26,7 @@ use super::*;
 
 /// The seeds that give a WiSARD instead of a network.
 const WISARDS: std::ops::Range<u64> = 10_000..10_012;
+const FORESTS: std::ops::Range<u64> = 20_000..20_012;
 
 /// Both ends of one connection.
 struct Pair {
@@ -152,6 +153,7 @@ impl Choose for Deviating<'_, '_> {
 
 fn serve(seed: u64) -> Served {
     let parts = if WISARDS.contains(&seed) { arbitrary::wisard } else { arbitrary::model };
+    let parts = if FORESTS.contains(&seed) { arbitrary::forest } else { parts };
     serve_model(arbitrary::with_card(parts(seed)))
 }
 

@@ -1,0 +1,218 @@
+//! The plan of a model of trees, as it grows. Its sizes are padded, and no width follows from a leaf.
+
+use tacita_data::Schema;
+use tacita_plan::Model;
+use tacita_plan::card::{CardFields, Encoding, Head, Version};
+use tacita_plan::geometry::Geometry;
+use tacita_plan::integer::{
+    self, Finish, Guard, Invalid, Linear, MAX_BITS, Parameters, Plan, Ranks, Stage, TensorId, Term,
+    View, index_bits,
+};
+
+use super::cuts::Cuts;
+use super::levels::Levels;
+use crate::float::forest::{Forest, Node, Tree};
+use crate::quantise::{Error, Settings};
+
+/// The width of a sum of leaves. With a bias and a sign, it fills an accumulator.
+pub const SUM_BITS: u32 = MAX_BITS - 2;
+/// How many units a sum of leaves, or its bias, may span. The rest is left for rounding.
+pub const ROOM: f64 = ((1 << SUM_BITS) - (1 << 22)) as f64;
+/// Trees are padded to full ones of up to this depth, which costs little.
+const FULL_DEPTH: u32 = 6;
+/// No plan within the limits has more.
+const MOST_FORKS: usize = 1 << 26;
+/// The columns' ranks.
+const RANKS: TensorId = 1;
+
+pub struct Draft {
+    pub plan: Plan,
+    parameters: Vec<Parameters>,
+    pub cuts: Cuts,
+}
+
+/// Scores as integers: each is its sum and its offset, in units of a known scale.
+pub struct Sums {
+    pub tensor: TensorId,
+    pub offsets: Vec<f64>,
+}
+
+impl Draft {
+    /// Starts with the ranks that all of `forests` need.
+    pub fn new(
+        schema: &Schema,
+        forests: &[&Forest],
+        takes_gaps: Vec<bool>,
+    ) -> Result<Self, Invalid> {
+        let columns = takes_gaps.len();
+        forests.iter().try_for_each(|forest| validate(forest, columns))?;
+        let tests = forests.iter().flat_map(|it| &it.trees).flat_map(Tree::tests);
+        let cuts = Cuts::new(schema, tests, takes_gaps)?;
+        let (bits, thresholds) = (cuts.rank_bits(), cuts.thresholds.clone());
+        let plan = Plan { input: cuts.keys.shape(), stages: Vec::new(), revealed: Vec::new() };
+        let mut draft = Self { plan, parameters: Vec::new(), cuts };
+        let (words, keys) = (draft.cuts.keys.words(), (0..columns as u32).collect());
+        draft.ranks(Ranks { source: 0, words, keys, bits }, &thresholds)?;
+        Ok(draft)
+    }
+
+    /// Adds a stage that is within the limits, and only then makes its parameters.
+    pub fn push(
+        &mut self,
+        stage: Stage,
+        parameters: impl FnOnce() -> Parameters,
+    ) -> Result<TensorId, Invalid> {
+        self.plan.stages.push(stage);
+        let tensor = self.plan.stages.len();
+        Plan { revealed: vec![tensor], ..self.plan.clone() }.validate()?;
+        self.parameters.push(parameters());
+        Ok(tensor)
+    }
+
+    pub fn ranks(&mut self, ranks: Ranks, thresholds: &[Vec<u64>]) -> Result<TensorId, Invalid> {
+        let source = self.plan.shapes()[ranks.source];
+        self.push(Stage::Ranks(ranks.clone()), || ranks.parameters(source, thresholds))
+    }
+
+    /// `finish(bias + the sum of weight * tensor)`, value by value. The weights must be public.
+    pub fn combine(
+        &mut self,
+        terms: &[(i32, TensorId)],
+        bias: impl IntoIterator<Item = f64>,
+        finish: Finish,
+    ) -> Result<TensorId, Invalid> {
+        let mut parameters = Parameters::default();
+        parameters.bias = bias.into_iter().map(|it| it.round() as i32).collect();
+        let count = parameters.bias.len();
+        parameters.weights = terms.iter().map(|&(weight, _)| vec![weight; count]).collect();
+        let term = |&(weight, source): &(i32, TensorId)| Term {
+            source,
+            view: View::Whole,
+            geometry: Geometry::diagonal(count),
+            weight_bits: Term::needed_bits(&[weight]),
+        };
+        let terms = terms.iter().map(term).collect();
+        let linear = Linear { terms, accumulator_bits: MAX_BITS, finish, guard: Guard::NONE };
+        self.push(Stage::Linear(linear), || parameters)
+    }
+
+    /// Adds up `forest`'s leaves in units of `1 / scale`, of which no score may span over [`ROOM`].
+    pub fn sums(&mut self, forest: &Forest, scale: f64) -> Result<Sums, Invalid> {
+        let source = self.plan.shapes()[RANKS];
+        // A boosted classifier has trees for each class, which need carry no number for the others.
+        let width = forest.trees.first().map_or(forest.base.len(), Tree::width);
+        let is_aligned = |it: &Tree| it.width() == width && it.first_score.is_multiple_of(width);
+        let has_groups =
+            forest.base.len().is_multiple_of(width) && forest.trees.iter().all(is_aligned);
+        let scores = if has_groups { width } else { forest.base.len() };
+        let mut groups: Vec<Vec<_>> = (0..forest.base.len() / scores).map(|_| Vec::new()).collect();
+        let mut forks = 0;
+        for tree in &forest.trees {
+            let levels = Levels::new(tree, &self.cuts, source.bits)?;
+            forks += levels.forks.iter().map(Vec::len).sum::<usize>();
+            ensure!(forks <= MOST_FORKS, Invalid(format!("more than {MOST_FORKS} nodes")));
+            groups[tree.first_score / scores].push((tree, levels));
+        }
+
+        let stage = padded(&groups, scores);
+        let mut offsets: Vec<_> = forest.base.iter().map(|base| base * scale).collect();
+        let tensor = self.push(Stage::Forest(stage), || {
+            let ((levels, leaves), mut parameters) = (stage.layout(source), Parameters::default());
+            parameters.tables = vec![0; leaves[scores - 1].span().end];
+            let numbered =
+                groups.iter().enumerate().flat_map(|(at, it)| (at * stage.trees..).zip(it));
+            for (number, (tree, own)) in numbered {
+                for (level, forks) in levels.iter().zip(&own.forks) {
+                    for (place, &fork) in (0..).zip(forks) {
+                        level.write(&mut parameters.tables, (number, place), fork);
+                    }
+                }
+                for at in 0..tree.width() {
+                    // Rounding comes first, so that equal votes stay equal.
+                    let units = own.leaves.iter().map(|&node| match &tree.nodes[node] {
+                        Node::Leaf(numbers) => (numbers[at] * scale).round(),
+                        Node::Split { .. } => unreachable!("a walk ends at a leaf"),
+                    });
+                    let (least, score) =
+                        (units.clone().fold(f64::MAX, f64::min), tree.first_score + at);
+                    offsets[score] += least;
+                    for (place, units) in (0..).zip(units) {
+                        let place = leaves[score % scores].place(number, place);
+                        parameters.tables[place] = (units - least) as u32;
+                    }
+                }
+            }
+            parameters
+        })?;
+        Ok(Sums { tensor, offsets })
+    }
+
+    /// Each of `heads` comes with the tensor that it reads.
+    pub fn model(
+        self,
+        heads: Vec<(TensorId, Head)>,
+        settings: &Settings,
+        version: Version,
+    ) -> Result<Model, Error> {
+        let (revealed, heads) = heads.into_iter().unzip();
+        let card = CardFields {
+            version,
+            schema: settings.schema.clone(),
+            label: settings.label.clone(),
+            fill_ins: Vec::new(),
+            encoding: Encoding::Keys(self.cuts.keys),
+            plan: Plan { revealed, ..self.plan },
+            heads,
+        };
+        Ok(Model::new(card, self.parameters)?)
+    }
+}
+
+/// The least of the public sizes that holds all trees.
+fn padded(groups: &[Vec<(&Tree, Levels)>], scores: usize) -> integer::Forest {
+    let most = |size: fn(&Levels) -> usize| {
+        groups.iter().flatten().map(|(_, levels)| size(levels)).fold(1, usize::max)
+    };
+    let depth = rounded_up(most(|it| it.forks.len()), 3) as u32;
+    let widest = most(|it| it.forks.iter().map(Vec::len).fold(1, usize::max));
+    let level_bits = index_bits(widest).max(depth.min(FULL_DEPTH) - 1);
+    integer::Forest {
+        source: RANKS,
+        groups: groups.len(),
+        trees: rounded_up(groups.iter().map(Vec::len).fold(1, usize::max), 4),
+        scores,
+        depth,
+        level_bits,
+        leaf_bits: index_bits(most(|it| it.leaves.len()))
+            .max(level_bits)
+            .max(depth.min(FULL_DEPTH)),
+        bits: SUM_BITS,
+    }
+}
+
+/// The next number that has only so many significant `bits`.
+fn rounded_up(number: usize, bits: u32) -> usize {
+    number.next_multiple_of(1 << index_bits(number).saturating_sub(bits))
+}
+
+fn validate(forest: &Forest, columns: usize) -> Result<(), Invalid> {
+    let are_finite = |numbers: &[f64]| numbers.iter().all(|it| it.is_finite());
+    let is_whole = |tree: &Tree| {
+        let width = tree.width();
+        let fits = |(place, node): (usize, &Node)| match node {
+            Node::Split { test, yes, no } => {
+                [yes, no].into_iter().all(|child| (place + 1..tree.nodes.len()).contains(child))
+                    && test.column < columns
+                    && test.cuts.is_sorted_by(|low, high| low < high)
+                    && !test.cuts.iter().any(|cut| cut.is_nan())
+            }
+            Node::Leaf(numbers) => numbers.len() == width && are_finite(numbers),
+        };
+        (1..=forest.base.len().saturating_sub(tree.first_score)).contains(&width)
+            && tree.nodes.iter().enumerate().all(fits)
+    };
+    let holds =
+        !forest.base.is_empty() && are_finite(&forest.base) && forest.trees.iter().all(is_whole);
+    ensure!(holds, Invalid("a tree is malformed, or a leaf is NaN or infinite".into()));
+    Ok(())
+}
