@@ -29,6 +29,9 @@ pub const TRIPLE_DIGEST: Domain = Domain("tacita/1 triple digest");
 /// What the `a` polynomials of one batch of a connection come from.
 pub const LATTICE_BATCH: Domain = Domain("tacita/1 lattice batch");
 pub const OUTPUT_SEAL: Domain = Domain("tacita/1 output seal");
+pub const RECEIPT_TOKEN: Domain = Domain("tacita/1 receipt token");
+pub const RECEIPT_COMMITMENT: Domain = Domain("tacita/1 receipt commitment");
+pub const RECEIPT_STATEMENT: Domain = Domain("tacita/1 receipt statement");
 pub const SHARD_PAD: Domain = Domain("tacita/1 shard pad");
 pub const SUM_ROUND: Domain = Domain("tacita/1 sum round");
 pub const SUM_VIEW: Domain = Domain("tacita/1 sum view");

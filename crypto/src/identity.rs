@@ -175,6 +175,18 @@ impl fmt::Debug for PublicKey {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Signature([[u8; 32]; 2]);
 
+impl Signature {
+    /// Any bytes are one, though perhaps of nothing.
+    pub fn from_bytes(bytes: [u8; 64]) -> Self {
+        Self(bytemuck::cast(bytes))
+    }
+
+    /// As RFC 8032 lays it out.
+    pub fn to_bytes(self) -> [u8; 64] {
+        bytemuck::cast(self.0)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -14,6 +14,7 @@ use tacita_plan::card::{MAX_CARD_BYTES, Version};
 use tacita_plan::integer::Plan;
 
 use crate::prediction::{Engine, Planner, Schedule, Trust};
+pub use crate::sharding::Turnout;
 
 /// The longest file name on common file systems.
 pub const MAX_NAME_BYTES: usize = 255;
@@ -36,6 +37,8 @@ pub struct Hello {
     pub version: Option<Version>,
     /// Whether a sharded WiSARD may vote without the RAMs of shards that are down.
     pub allow_partial: bool,
+    /// Whether each row is to get a [`Receipt`](crate::prediction::Receipt).
+    pub receipts: bool,
 }
 
 impl Hello {
@@ -140,22 +143,4 @@ impl Request {
         channel.send(self);
         channel.traffic().sent
     }
-}
-
-/// How the shards did in the circuit that was just sent. It cannot depend on the rows.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub enum Turnout {
-    /// The circuit is whole.
-    Voted {
-        /// How many of the WiSARD's RAMs took part.
-        rams: u32,
-    },
-    /// A shard failed, and the circuit's outputs are noise. Both ends run it again, with fresh
-    /// labels and no further request.
-    Void,
-}
-
-impl Turnout {
-    /// The longest that a client reads.
-    pub const MAX_BYTES: usize = 8;
 }

@@ -68,21 +68,32 @@ impl Client {
         addresses: Vec<String>,
         server_key: PathBuf,
         key: PathBuf,
-        model: Option<String>,
+        wanted: (Option<String>, Option<String>),
         limits: (usize, Option<u32>),
         goal: (Option<String>, String),
     ) -> PyResult<Self> {
-        let ((connections, memory), (link, prefer)) = (limits, goal);
+        let ((connections, memory), (link, prefer), (model, card)) = (limits, goal, wanted);
         let refuse = |name| move |why| raise(Error::input(format!("{name}: {why}")));
         let link = link.map(|link| link.parse()).transpose().map_err(refuse("link"))?;
+        let card = card
+            .map(|card| card.parse())
+            .transpose()
+            .map_err(|why: &str| raise(Error::input(format!("card: {why}"))))?;
         let prefer = prefer.parse().map_err(refuse("prefer"))?;
         let worker = Worker::start()?;
         let client = worker.run(py, None, move |_| {
             let (server_keys, identity) =
                 (keys::read_public(&server_key)?, keys::read_identity(&key)?);
             let memory = memory.map_or(client::DEFAULT_MEMORY, |mib| u64::from(mib) << 20);
-            let options =
-                client::Options { model, connections, memory, link, prefer, ..Default::default() };
+            let options = client::Options {
+                model,
+                connections,
+                memory,
+                link,
+                prefer,
+                card,
+                ..Default::default()
+            };
             Ok(client::Replicas::connect(&addresses, server_keys, &identity, options)?)
         })?;
         let (description, handle) = (describe(client.card()), client.handle().clone());

@@ -69,7 +69,7 @@ class Client:
         addresses: Sequence[str],
         server_key: Path,
         key: Path,
-        model: str | None,
+        wanted: tuple[str | None, str | None],
         limits: tuple[int, int | None],
         goal: tuple[str | None, str],
     ) -> Client: ...

@@ -90,6 +90,7 @@ class Client(Described):
         server_key: The server's `.pub` file, or a file with the keys of all replicas.
         key: This client's `.key` file.
         model: A model's name, if the server has several.
+        card: The only card to accept: its hash, as the model's owner has published it.
         connections: How many to make to each address.
         memory: The MiB that a server's model may take for each connection; 3,072 by default.
         link: The link to plan for: "lan", "wan", or as in "100mbit,40ms". By default it is
@@ -104,6 +105,7 @@ class Client(Described):
         server_key: Path,
         key: Path,
         model: str | None = None,
+        card: str | None = None,
         connections: int = 1,
         memory: int | None = None,
         link: str | None = None,
@@ -117,7 +119,7 @@ class Client(Described):
         # The folder may have changed by the time it connects again.
         keys = os.path.abspath(server_key), os.path.abspath(key)
         limits, goal = (connections, memory), (link, prefer)
-        self._dial = partial(_native.Client, addresses, *keys, model, limits, goal)
+        self._dial = partial(_native.Client, addresses, *keys, (model, card), limits, goal)
         self._lock = threading.Lock()
         self._is_closed = False
         self._native = self._dial()

@@ -36,7 +36,7 @@ pub fn run(args: Args) -> Result {
     if args.json {
         return output::print(to_json(card));
     }
-    output::print(format_args!("version {}", card.version))?;
+    output::print(format_args!("version {}\ncard {}", card.version, card.hash()))?;
     match &model {
         Stored::Whole(_) => {}
         Stored::Front(front) => {
@@ -75,6 +75,7 @@ fn to_json(card: &Card) -> Value {
     };
     let mut object = json!(card);
     object["version"] = card.version.to_string().into();
+    object["hash"] = card.hash().to_string().into();
     object["cost"] = ENGINES.map(of_engine).into_iter().collect();
     object["expected"] = LINKS.map(of_link).into_iter().collect();
     object
@@ -136,6 +137,8 @@ pub fn describe_photos(schema: &Schema) -> Option<String> {
     let Some(Preprocessing { fit, normalised }) = schema.preprocessing() else {
         let text = match schema {
             Schema::Array(_) => "photos: padded with their border's colour, and averaged; 0 to 255",
+            // Two axes are as likely a sequence, or a matrix.
+            _ if shape.len() == 2 => return None,
             _ => "photos: refused, since their preprocessing is not known",
         };
         return (shape.len() > 1).then(|| text.into());

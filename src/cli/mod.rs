@@ -4,6 +4,7 @@
 mod arguments;
 mod bar;
 mod bench;
+mod cells;
 mod compile;
 mod completions;
 mod coordinate;
@@ -18,10 +19,12 @@ mod keygen;
 mod log;
 mod predict;
 mod publish;
+mod receipts;
 mod serve;
 mod shard;
 mod signals;
 mod train;
+mod verify;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -86,6 +89,8 @@ enum Command {
     Serve(serve::Args),
     /// Get predictions from a server that never sees the rows
     Predict(predict::Args),
+    /// Check the receipts of a server's answers
+    Verify(verify::Args),
     /// Put a new version of a model where servers pick it up
     Publish(publish::Args),
     /// Split a WiSARD over several servers
@@ -117,6 +122,7 @@ impl Command {
             Self::Keygen(args) => keygen::run(args),
             Self::Serve(args) => serve::run(args),
             Self::Predict(args) => predict::run(args),
+            Self::Verify(args) => verify::run(args),
             Self::Publish(args) => publish::run(args, guard),
             Self::Shard(args) => shard::run(args, guard),
             Self::Completions(args) => completions::run(args),

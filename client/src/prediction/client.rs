@@ -12,7 +12,8 @@ use tacita_data::Rows;
 use tacita_plan::card::Version;
 use tacita_plan::{Answer, Card};
 use tacita_protocol::prediction::{
-    ClientPrepared, ClientSession, Engine, Outputs, Query, Stock, Trust, max_rows,
+    ClientPrepared, ClientSession, Engine, MAX_RECEIPT_BITS, Outputs, Query, Stock, Trust,
+    max_rows, receipt_bits,
 };
 use tacita_protocol::requests::{
     Hello, MAX_NAME_BYTES, MAX_PREPARED_BATCHES, MAX_RESTARTS, Offer, Request, Turnout, Welcome,
@@ -99,8 +100,8 @@ impl Client {
         start: Instant,
     ) -> Result<Self, Error> {
         connection.set_patience(PATIENCE);
-        let Options { allow_partial, memory, link, prefer, .. } = *options;
-        let hello = Hello { model: options.model.clone(), version, allow_partial };
+        let Options { allow_partial, memory, link, prefer, receipts, .. } = *options;
+        let hello = Hello { model: options.model.clone(), version, allow_partial, receipts };
         channel.send(&hello);
         let welcome =
             channel.receive(memory::welcome_bytes(memory)).map_err(|error| match error {
@@ -124,9 +125,18 @@ impl Client {
         };
         let bytes = channel.traffic().received;
         let Offer { name, terms, card, rows_left, is_sharded } = offer;
+        if let Some(other) = options.card.and_then(|pin| card.hash_unless(pin)) {
+            return Err(Error::OtherCard(other));
+        }
         let (card, query_memory) = memory::admit(&card, bytes, memory)?;
+        if receipts && receipt_bits(&card.plan) > MAX_RECEIPT_BITS {
+            return Err(Error::TooLargeForReceipts(receipt_bits(&card.plan)));
+        }
         let offer = Arc::new(Offer { name, terms, card, rows_left, is_sharded });
-        let session = ClientSession::open(&mut channel, &connection.binding())?;
+        let mut session = ClientSession::open(&mut channel, &connection.binding())?;
+        if receipts {
+            session.expect_receipts();
+        }
         let stats = Stats {
             setup_seconds: start.elapsed().as_secs_f64(),
             setup_bytes: channel.traffic().bytes(),

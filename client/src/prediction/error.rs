@@ -1,8 +1,9 @@
 //! Why there are no predictions.
 
 use tacita_data::escape::{listed, quoted, terminal};
-use tacita_plan::card::{EncodeError, Version};
+use tacita_plan::card::{CardHash, EncodeError, Version};
 use tacita_plan::integer::Invalid;
+use tacita_protocol::prediction::MAX_RECEIPT_BITS;
 use tacita_protocol::requests::MAX_NAME_BYTES;
 
 use super::Prediction;
@@ -48,6 +49,17 @@ pub enum Error {
     /// No model was named, and there is a choice.
     #[error("name one of the server's models: {}", listed(served))]
     SeveralModels { served: Vec<String> },
+    /// It is not the one in [`Options::card`](super::Options::card). Nothing was asked for.
+    #[error(
+        "the card is not the pinned one: its hash is {0}. Either the model has a new version, or \
+         this client was given a card of its own; ask the owner for the published hash"
+    )]
+    OtherCard(CardHash),
+    /// Nothing was asked for.
+    #[error(
+        "an answer of this model has {0} bits, and a receipt covers at most {MAX_RECEIPT_BITS}"
+    )]
+    TooLargeForReceipts(usize),
     /// The server is faulty or cheating.
     #[error("the server sent an invalid card: {}", terminal(&.0.to_string()))]
     InvalidCard(Invalid),
@@ -99,6 +111,7 @@ impl Error {
                 | Self::Encode(_)
                 | Self::Refused(_)
                 | Self::TooManyRows { .. }
+                | Self::TooLargeForReceipts(_)
                 | Self::TooMuchPrepared { .. }
                 | Self::Unfit(_)
                 | Self::Protocol(tacita_crypto::Error::WrongInput)

@@ -24,8 +24,9 @@ pub use planning::Forecast;
 pub use replicas::{Handle, Replicas};
 pub use replies::{Replies, Reply};
 pub use stats::Stats;
+pub use tacita_plan::card::CardHash;
 pub use tacita_protocol::link::Link;
-pub use tacita_protocol::prediction::{Engine, Prefer, Trust};
+pub use tacita_protocol::prediction::{Engine, Prefer, Receipt, Subject, Trust};
 
 /// What a model says about one row.
 #[derive(Clone, Debug, PartialEq)]

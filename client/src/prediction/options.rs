@@ -1,5 +1,6 @@
 //! What a client asks for.
 
+use tacita_plan::card::CardHash;
 use tacita_protocol::link::Link;
 use tacita_protocol::prediction::Prefer;
 
@@ -20,6 +21,10 @@ pub struct Options {
     pub link: Option<Link>,
     /// What schedules are chosen for.
     pub prefer: Prefer,
+    /// The only card to accept, as the model's owner has published it.
+    pub card: Option<CardHash>,
+    /// Whether to get what [`Replies::receipts`](super::Replies::receipts) needs.
+    pub receipts: bool,
 }
 
 impl Default for Options {
@@ -31,6 +36,8 @@ impl Default for Options {
             memory: DEFAULT_MEMORY,
             link: None,
             prefer: Prefer::Time,
+            card: None,
+            receipts: false,
         }
     }
 }

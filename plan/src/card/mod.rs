@@ -1,6 +1,7 @@
 //! The public half of a model: all that a client gets to see.
 
 mod encoding;
+mod hash;
 mod head;
 mod keys;
 mod levels;
@@ -16,6 +17,7 @@ use serde::{Deserialize, Serialize};
 use tacita_data::Schema;
 
 pub use encoding::{EncodeError, Encoded, Encoding};
+pub use hash::CardHash;
 pub use head::{Answer, Evidence, Head, Map, Readout, Scale, Shown, first_largest};
 pub use keys::{Keys, column_value};
 pub use levels::{Encoder, Levels, category, spans};
@@ -24,7 +26,7 @@ pub use range::Range;
 pub use run::{Run, is_code};
 pub use transform::Transform;
 
-use crate::integer::{Invalid, Plan};
+use crate::integer::{Invalid, Plan, Shape};
 
 /// No card is longer than this when serialised.
 pub const MAX_CARD_BYTES: usize = 64 << 20;
@@ -169,6 +171,19 @@ impl Card {
     /// The text under each of [`Self::columns`], for what [`Self::decode`] gave.
     pub fn cells(&self, answers: &[Answer]) -> Vec<String> {
         self.heads.iter().zip(answers).flat_map(|(head, answer)| head.cells(answer)).collect()
+    }
+
+    /// Whether no other outputs would give the [`Self::cells`] that these do. A hostile card could
+    /// print many alike, and so carry bits that nobody sees.
+    pub fn is_told_by_cells(&self, outputs: &[u32]) -> bool {
+        let mut rest = outputs;
+        let is_told = |(head, shape): (&Head, Shape)| {
+            let own;
+            (own, rest) = rest.split_at(head.outputs());
+            head.is_told_by_cells(own, shape.bits)
+        };
+        matches!(self.decode(outputs), Ok(Some(_)))
+            && self.heads.iter().zip(self.plan.output_shapes()).all(is_told)
     }
 
     /// How many bytes the headings of a row's answers repeat for places that have no name.

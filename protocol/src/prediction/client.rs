@@ -21,6 +21,7 @@ use super::check::Check;
 use super::lattice::{ClientMasks, Layout};
 use super::live::{self, Ending, Role, Secrets};
 use super::query::{Batch, Query};
+use super::receipt::{self, Sealed};
 use super::session::{Circuit, Session, When};
 
 /// What a query reveals, in a shape that depends on no row.
@@ -32,6 +33,8 @@ pub struct Outputs {
     pub numbers: Zeroizing<Vec<u32>>,
     /// For each row, whether its seal was the right one.
     pub opened: Vec<Choice>,
+    /// Row after row, each [`Receipt::proof`](super::Receipt::proof), if the server issues them.
+    pub proofs: Zeroizing<Vec<u8>>,
 }
 
 /// One connection's state. After an error, the two ends are out of step.
@@ -76,6 +79,11 @@ impl ClientSession {
         Ok(Self { transfers, shared: Session::new(binding, backend), plan: None })
     }
 
+    /// The other half of [`ServerSession::issue_receipts`](super::ServerSession::issue_receipts).
+    pub fn expect_receipts(&mut self) {
+        self.shared.has_receipts = true;
+    }
+
     /// The silent transfers and triples that earlier queries have left.
     pub fn stock(&self) -> Stock {
         self.shared.stock()
@@ -98,7 +106,8 @@ impl ClientSession {
         let [bytes, _] = query.prepared_bytes().map_err(|_| Error::WrongInput)?;
         let (start, mut recording) = (self.start(channel, query, When::Ahead)?, None);
         if query.schedule.is_one_way() {
-            let mut material = vec![0; bytes as usize];
+            let receipts = usize::from(start.circuit.has_receipts) * query.rows;
+            let mut material = vec![0; bytes as usize + receipts * receipt::sent_bytes(query.plan)];
             channel.read(&mut material);
             recording = Some(material.into());
         }
@@ -187,16 +196,16 @@ impl Start {
         };
         let party =
             (Evaluator::new(channel, circuit.number, circuit.backend), Client { inputs, masks });
-        let Ending { colours: mut numbers, seals } =
+        let Ending { colours: mut numbers, labels, seals } =
             live::run(party, query, Secrets::default(), input, *circuit.pools)?;
 
         let shapes = plan.output_shapes();
         let widths =
             shapes.iter().flat_map(|shape| std::iter::repeat_n(shape.bits, shape.values()));
         let rows_per_seal = query.rows / seals.len().max(1);
-        let (mut seals, mut opened) = (seals.into_iter(), Vec::with_capacity(query.rows));
+        let (mut keys, mut opened) = (seals.iter(), Vec::with_capacity(query.rows));
         for numbers in numbers.chunks_mut(rows_per_seal * plan.outputs()) {
-            let has_opened = match seals.next() {
+            let has_opened = match keys.next() {
                 Some(seal) => seal.apply(numbers).ct_eq(&channel.read_array::<16>()?),
                 None => Choice::from(1),
             };
@@ -206,7 +215,9 @@ impl Start {
                     (*number ^ u32::from_le_bytes(channel.read_array()?)) & largest_code(bits);
             }
         }
-        Ok(Outputs { numbers, opened })
+        let sealed = Sealed { plan, rows: query.rows, labels: &labels, seals: &seals };
+        let proofs = if circuit.has_receipts { sealed.receive(channel) } else { Vec::new().into() };
+        channel.check().map(|()| Outputs { numbers, opened, proofs })
     }
 }
 

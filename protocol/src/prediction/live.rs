@@ -76,6 +76,8 @@ type Live<'a, G, R> = Gmw<G, State<'a, R>>;
 pub(super) struct Ending {
     /// Row after row, the colours of each revealed number. The two sides' XOR to the number.
     pub colours: Zeroizing<Vec<u32>>,
+    /// Of each revealed tensor: the client's, or the server's for 0.
+    pub labels: Vec<Word<Block>>,
     /// The key of each equal part of them, if they are sealed.
     pub seals: Vec<Seal>,
 }
@@ -99,12 +101,13 @@ pub(super) fn run(
     let pools = live.context.role.supply().map_or(pools, |supply| supply.digest());
     let (digests, gates) = (Zeroizing::new([pools, live.digest()]), live.parts().0);
     gates.channel().check()?;
-    let Outcome { revealed, seals } = outcome.expect("only the channel's error interrupts a query");
-    let revealed: Vec<_> = revealed.iter().map(colours).collect();
+    let Outcome { revealed: labels, seals } =
+        outcome.expect("only the channel's error interrupts a query");
+    let revealed: Vec<_> = labels.iter().map(colours).collect();
     let offset = gates.offset();
     let seals = seals.map(|all| (0..all.count).map(|it| all.key(it, offset, &*digests)).collect());
     let colours = network::revealed_numbers(&revealed, query.rows);
-    Ok(Ending { colours, seals: seals.unwrap_or_default() })
+    Ok(Ending { colours, labels, seals: seals.unwrap_or_default() })
 }
 
 /// The check's corrections ride behind each level. The client reads them only once it has sent its

@@ -62,9 +62,14 @@ impl Seal {
         Self(Zeroizing::new(domain::OUTPUT_SEAL.blocks(secrets)))
     }
 
+    /// What the server never sends of it.
+    pub(super) fn secret(&self) -> Block {
+        self.0[1]
+    }
+
     /// Masks or unmasks `numbers`, and gives the tag by which the client knows that its key is the
     /// right one.
-    pub fn apply(self, numbers: &mut [u32]) -> [u8; TAG_BYTES] {
+    pub fn apply(&self, numbers: &mut [u32]) -> [u8; TAG_BYTES] {
         let [tag, seed] = *self.0;
         let mut pad = Wire::zeros(numbers.len().div_ceil(4));
         Prg::new(seed).mask(&mut pad);

@@ -11,7 +11,7 @@ use tacita_crypto::primitives::{Backend, Block, Delta, Prg};
 use tacita_crypto::supply::{Stock, Supply};
 use tacita_crypto::{Error, Result, gmw, ot};
 use tacita_plan::Model;
-use tacita_plan::integer::{Parameters, TensorId};
+use tacita_plan::integer::{Parameters, Plan, TensorId};
 use zeroize::Zeroizing;
 
 use super::check::Check;
@@ -21,8 +21,9 @@ use super::lattice::{Layout, ServerMasks};
 use super::live::{self, Ending, Role, Secrets};
 use super::products::Weights;
 use super::query::{Batch, Query};
+use super::receipt::{self, Notary, Sealed};
 use super::session::{Circuit, Session, When};
-use crate::sharding::Panel;
+use crate::sharding::{Panel, Turnout};
 
 /// A model ready to be served, on any number of connections at once.
 #[derive(Clone)]
@@ -67,12 +68,21 @@ impl<'a> Source<'a, '_> {
     fn whole(&self) -> Option<&'a Served> {
         if let Self::Whole(served) = self { Some(served) } else { None }
     }
+
+    /// How many RAMs took part in the circuit, or 0 if none was missing. `None` if it is void.
+    fn partial_rams(&self, plan: &Plan) -> Option<u32> {
+        let Self::Sharded(panel) = self else { return Some(0) };
+        let Turnout::Voted { rams } = panel.turnout() else { return None };
+        let is_whole = plan.lone_wisard().is_some_and(|it| it.rams() == rams as usize);
+        Some(if is_whole { 0 } else { rams })
+    }
 }
 
 /// One connection's state. Any error wipes it, after which every call is refused.
 pub struct ServerSession {
     transfers: ot::Sender,
     shared: Session,
+    notary: Option<Notary>,
 }
 
 /// What the server keeps of a query that was prepared. Answering consumes it, since two labels of
@@ -109,7 +119,7 @@ impl ServerSession {
     /// The same with a chosen back end.
     pub fn open_with(channel: &mut Channel, binding: &[u8; 32], backend: Backend) -> Result<Self> {
         let transfers = ot::Sender::open(channel, binding, backend)?;
-        Ok(Self { transfers, shared: Session::new(binding, backend) })
+        Ok(Self { transfers, shared: Session::new(binding, backend), notary: None })
     }
 
     /// For a client that could otherwise try its luck with the checks on connection after connection.
@@ -120,7 +130,12 @@ impl ServerSession {
     ) -> Result<Self> {
         let backend = Backend::fastest();
         let transfers = ot::Sender::open_refereed(channel, binding, backend, referee)?;
-        Ok(Self { transfers, shared: Session::new(binding, backend) })
+        Ok(Self { transfers, shared: Session::new(binding, backend), notary: None })
+    }
+
+    /// Gives every row a [`Receipt`](super::Receipt). Call it before the first query.
+    pub fn issue_receipts(&mut self, notary: Notary) {
+        self.notary = Some(notary);
     }
 
     /// The silent transfers and triples that earlier queries have left.
@@ -160,7 +175,7 @@ impl ServerSession {
                     let mut drawn =
                         Drawn { labels: Prg::with_wide_seed(*seed), inputs: Vec::new() };
                     let server = Server::new(session.transfers.delta()?, &mut drawn, &source, None);
-                    server.garble(channel, &circuit, source, query)?;
+                    server.garble(channel, &circuit, source, query, session.notary.as_ref())?;
                     Rest::Labels { seed, inputs: drawn.inputs }
                 }
             };
@@ -252,7 +267,13 @@ impl ServerSession {
             Some(supply) => supply,
             None => &mut self.transfers,
         };
-        Server::new(&delta, inputs, &source, masks).garble(channel, circuit, source, query)
+        Server::new(&delta, inputs, &source, masks).garble(
+            channel,
+            circuit,
+            source,
+            query,
+            self.notary.as_ref(),
+        )
     }
 }
 
@@ -281,7 +302,9 @@ impl<'a> Server<'a> {
         circuit: &Circuit,
         mut source: Source,
         query: &Query,
+        notary: Option<&Notary>,
     ) -> Result<()> {
+        let delta = self.delta;
         let fresh = (query.is_sealed() && !query.has_lasting_rho()).then(|| {
             let _span = tracing::trace_span!("check").entered();
             Coefficients::fresh(query, self.parameters, self.masks.as_ref())
@@ -297,15 +320,25 @@ impl<'a> Server<'a> {
             }
             Source::Sharded(panel) => garbler.keepers = Some(*panel),
         }
-        let Ending { mut colours, seals } =
+        let Ending { mut colours, labels, seals } =
             live::run((garbler, self), query, secrets, input, *circuit.pools)?;
-        if matches!(source, Source::Sharded(panel) if panel.is_void()) {
+        let rams = source.partial_rams(query.plan);
+        if rams.is_none() {
             colours.fill(0);
         }
-        let (length, mut seals) = (colours.len() / seals.len().max(1), seals.into_iter());
+        let (length, mut keys) = (colours.len() / seals.len().max(1), seals.iter());
         for colours in colours.chunks_mut(length) {
-            seals.next().into_iter().for_each(|seal| channel.write(&seal.apply(colours)));
+            keys.next().into_iter().for_each(|seal| channel.write(&seal.apply(colours)));
             channel.write(cast_slice(colours));
+        }
+        let sealed = Sealed { plan: query.plan, rows: query.rows, labels: &labels, seals: &seals };
+        match (notary, rams) {
+            (Some(notary), Some(rams)) => notary.issue(channel, &sealed, delta.block(), rams),
+            // Commitments would decode a void circuit.
+            (Some(_), None) => {
+                channel.write(&vec![0; query.rows * receipt::sent_bytes(query.plan)])
+            }
+            (None, _) => {}
         }
         Ok(())
     }

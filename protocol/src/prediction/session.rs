@@ -17,6 +17,7 @@ pub(super) struct Session {
     circuits: u64,
     /// Started by the first silent query.
     supply: Option<Supply>,
+    pub has_receipts: bool,
 }
 
 /// When a query's rows come.
@@ -31,13 +32,14 @@ pub(super) struct Circuit {
     binding: [u8; 32],
     pub number: u64,
     pub backend: Backend,
+    pub has_receipts: bool,
     /// The digest of the connection's triples so far.
     pub pools: Zeroizing<Block>,
 }
 
 impl Session {
     pub fn new(binding: &[u8; 32], backend: Backend) -> Self {
-        Self { binding: *binding, backend, circuits: 0, supply: None }
+        Self { binding: *binding, backend, circuits: 0, supply: None, has_receipts: false }
     }
 
     pub fn stock(&self) -> Stock {
@@ -72,7 +74,7 @@ impl Session {
         }
 
         self.circuits += 1;
-        let Self { binding, backend, circuits: number, .. } = *self;
+        let Self { binding, backend, circuits: number, has_receipts, .. } = *self;
         let _span = query.layout.as_ref().map(|_| tracing::trace_span!("lattice").entered());
         let of_batch = || domain::LATTICE_BATCH.hash(&[&binding, &number.to_le_bytes()]);
         let masks =
@@ -82,7 +84,7 @@ impl Session {
             supply.order_ahead(&[])?;
         }
         let pools = Zeroizing::new(self.supply.as_ref().map_or(Block::ZERO, Supply::digest));
-        Ok((Circuit { binding, number, backend, pools }, masks))
+        Ok((Circuit { binding, number, backend, has_receipts, pools }, masks))
     }
 
     /// Takes up a query that was started ahead.

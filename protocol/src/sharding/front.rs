@@ -9,8 +9,8 @@ use tacita_crypto::garbling::{LookupGarbler, TableKeepers, lookup_bytes};
 use tacita_crypto::primitives::{Block, Prg};
 use tacita_plan::wisard::Front;
 
+use super::turnout::Turnout;
 use super::{MAX_INVENTORY_BYTES, Order, Part, Run, ShardChannel};
-use crate::requests::Turnout;
 
 /// What is read from a shard before it is passed on.
 const PIECE_BYTES: usize = 32 << 10;
@@ -73,7 +73,7 @@ impl<'a> Panel<'a> {
         }
     }
 
-    pub(crate) fn is_void(&self) -> bool {
+    pub(super) fn is_void(&self) -> bool {
         self.shards.iter().flatten().any(|shard| shard.channel.check().is_err())
     }
 

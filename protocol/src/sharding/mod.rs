@@ -9,6 +9,7 @@ mod front;
 mod shard;
 #[cfg(test)]
 mod tests;
+mod turnout;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use serde::{Deserialize, Serialize};
@@ -16,6 +17,7 @@ use tacita_circuits::Wire;
 use tacita_plan::card::Version;
 
 pub use front::Panel;
+pub use turnout::Turnout;
 
 use tacita_crypto::Result;
 use tacita_crypto::channel::Channel;

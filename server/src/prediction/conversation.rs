@@ -7,10 +7,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use tacita_crypto::Violation;
 use tacita_crypto::channel::Channel;
 use tacita_crypto::identity::PublicKey;
 use tacita_protocol::prediction::{
-    Engine, Query, Schedule, ServerPrepared, ServerSession, Source, Trust,
+    Engine, MAX_RECEIPT_BITS, Notary, Query, Schedule, ServerPrepared, ServerSession, Source,
+    Subject, Trust, receipt_bits,
 };
 use tacita_protocol::requests::{
     Hello, MAX_PREPARED_BATCHES, MAX_PROBED_BYTES, MAX_RESTARTS, Offer, Request, Terms, Turnout,
@@ -65,7 +67,16 @@ fn answer_requests(
     let Some((name, content)) = welcome(shared, connection.peer_key(), &hello, channel)? else {
         return Ok(());
     };
-    let session = ServerSession::open_refereed(channel, &connection.binding(), strikes.clone())?;
+    let mut session =
+        ServerSession::open_refereed(channel, &connection.binding(), strikes.clone())?;
+    if hello.receipts {
+        // An honest client has given up by now.
+        if receipt_bits(&content.card().plan) > MAX_RECEIPT_BITS {
+            return Err(tacita_crypto::Error::from(Violation::MalformedMessage).into());
+        }
+        let subject = Subject { card: content.card().hash(), client: connection.peer_key() };
+        session.issue_receipts(Notary { identity: shared.identity.clone(), subject });
+    }
     tracing::info!(model = name, version = %content.card().version, "connected");
     let request_bytes = Request::max_bytes(&content.card().plan);
     let next_request = |channel: &mut Channel| {

@@ -110,6 +110,7 @@ pub enum Error {
 /// What all of a server's threads see.
 struct Shared {
     settings: Settings,
+    identity: Identity,
     listener: Listener,
     catalogue: Catalogue,
     clients: Clients,
@@ -154,6 +155,7 @@ impl Server {
             catalogue.load(name.clone(), release).map_err(|cause| Error::Model { name, cause })?;
         }
         let shared = Arc::new(Shared {
+            identity: identity.clone(),
             catalogue,
             budget: Budget::new(settings.budget, state.clone())?,
             lockout: Lockout::new(state),

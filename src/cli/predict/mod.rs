@@ -2,27 +2,31 @@
 
 pub(super) mod array;
 mod input;
+mod keeper;
 mod masks;
 mod printer;
 mod private;
 mod progress;
 mod spool;
-mod table;
+pub(super) mod table;
 
 use std::io::IsTerminal;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use input::{Input, Source};
+use keeper::Keeper;
 use printer::Printer;
 use progress::Progress;
 use table::Format;
 use tacita_client::prediction::{
-    self, DEFAULT_MEMORY, Link, Options, Prefer, Replicas, Replies, Trust,
+    self, CardHash, DEFAULT_MEMORY, Link, Options, Prefer, Replicas, Replies, Trust,
 };
 use tacita_data::escape::terminal;
 use tacita_plan::{Card, Model, integer};
 
+use super::receipts::Terms;
+use crate::keys::PublicKey;
 use crate::output::{Destination, Output, note, print};
 use crate::store::Place;
 use crate::{Error, Result, keys};
@@ -47,6 +51,9 @@ pub struct Args {
     /// Which model, if the server has several
     #[arg(long, value_name = "NAME", conflicts_with = "local")]
     model: Option<String>,
+    /// Accept only the card with this hash, as the model's owner has published it
+    #[arg(long, value_name = "HASH")]
+    card: Option<CardHash>,
     /// Connections to each address; behind a load balancer, they reach several replicas
     #[arg(long, value_name = "N", default_value_t = 1, conflicts_with = "local")]
     #[arg(value_parser = clap::value_parser!(u8).range(1..=64))]
@@ -58,7 +65,7 @@ pub struct Args {
     #[arg(long, value_name = "MODEL")]
     local: Option<PathBuf>,
     /// Try the file against the model's card, name every row that it refuses, and ask nothing
-    #[arg(long, conflicts_with_all = ["answers", "stats"])]
+    #[arg(long, conflicts_with_all = ["answers", "stats", "receipts"])]
     check: bool,
     /// The most memory that a server's model may take, for each connection
     #[arg(long, value_name = "MIB", default_value_t = (DEFAULT_MEMORY >> 20) as u32)]
@@ -81,6 +88,9 @@ pub struct Args {
     /// Write the time and bytes taken to this file, as JSON
     #[arg(long, value_name = "FILE", conflicts_with = "local")]
     stats: Option<Output>,
+    /// Keep in this file a proof of each answer, for `tacita verify`
+    #[arg(long, value_name = "FILE", conflicts_with = "local")]
+    receipts: Option<Output>,
     /// Write to this csv, tsv, xlsx or npy file, which appears only once it is whole; or masks to a png file, or to a new FOLDER/
     #[arg(id = "answers", short = 'o', long = "output", value_name = "FILE")]
     output: Option<Output>,
@@ -97,18 +107,25 @@ pub fn run(args: Args) -> Result {
             "an array or an image has no place for an id or a share; write a csv file",
         ));
     }
-    let stats = open(&args.stats)?;
+    let (stats, receipts) = (open(&args.stats)?, open(&args.receipts)?);
     if let Some(model) = &args.local {
         let model = Place::open(model)?.load(Model::from_bytes)?;
+        if let Some(other) = args.card.and_then(|pin| model.card().hash_unless(pin)) {
+            return Err(Error::input(format!(
+                "the card is not the pinned one: its hash is {other}"
+            )));
+        }
         return if args.check {
             check(&args, model.card())
         } else {
             locally(&args, &model, output)
         };
     }
-    let servers = connect(&args)?;
+    let (servers, own_key, server_keys) = connect(&args)?;
     if !args.check {
-        return private::run(&args, servers, output, stats);
+        let terms = || Terms::new(servers.card().clone(), own_key, server_keys, args.allow_partial);
+        let keeper = receipts.map(|file| Keeper::new(terms(), file)).transpose()?;
+        return private::run(&args, servers, output, stats, keeper);
     }
     // The servers are gone before the file is opened.
     let (card, trust) = (servers.card().clone(), servers.trust());
@@ -117,7 +134,8 @@ pub fn run(args: Args) -> Result {
     check(&args, &card)
 }
 
-fn connect(args: &Args) -> Result<Replicas> {
+/// Also gives our key, and those that the servers may have.
+fn connect(args: &Args) -> Result<(Replicas, PublicKey, Vec<PublicKey>)> {
     let (Some(server_key), Some(key)) = (&args.server_key, &args.key) else {
         return Err(Error::input("give either --local, or --server with --server-key and --key"));
     };
@@ -131,14 +149,18 @@ fn connect(args: &Args) -> Result<Replicas> {
         memory: u64::from(args.memory) << 20,
         link: args.link,
         prefer: args.prefer,
+        card: args.card,
+        receipts: args.receipts.is_some(),
     };
-    Replicas::connect(&args.server, server_keys, &identity, options).map_err(|error| match error {
+    let servers = Replicas::connect(&args.server, server_keys.clone(), &identity, options);
+    let servers = servers.map_err(|error| match error {
         prediction::Error::SeveralModels { .. } => Error::input(format!("with --model, {error}")),
         prediction::Error::TooLarge { .. } => {
             Error::failure(format!("{error}; --memory raises it"))
         }
         _ => error.into(),
-    })
+    })?;
+    Ok((servers, identity.public(), server_keys))
 }
 
 fn note_trust(trust: Trust) {

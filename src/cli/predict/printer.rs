@@ -2,7 +2,7 @@
 
 use std::iter;
 
-use tacita_client::prediction::{self, Prediction, Replies, Reply};
+use tacita_client::prediction::{self, Replies, Reply};
 use tacita_data::escape::quoted;
 use tacita_plan::Card;
 use tacita_plan::card::EncodeError;
@@ -12,6 +12,7 @@ use super::input::{Caption, Input};
 use super::masks::Masks;
 use super::table::{Cell, Format, Table};
 use super::{Args, no_answer};
+use crate::cli::cells::{cells, columns};
 use crate::output::{Destination, note};
 use crate::{Error, Result};
 
@@ -41,8 +42,7 @@ impl<'a> Printer<'a> {
         card: &'a Card,
         (format, destination): (Format, Destination),
     ) -> Result<Self> {
-        let mut columns = card.columns();
-        columns.extend(args.allow_partial.then(|| "share".into()));
+        let columns = columns(card, args.allow_partial);
         let captions = iter::once("row").chain(args.id.as_deref()).map(String::from);
         Ok(Self {
             args,
@@ -148,13 +148,6 @@ impl<'a> Printer<'a> {
             ))),
         }
     }
-}
-
-fn cells(card: &Card, Prediction { answers, share }: &Prediction, with_share: bool) -> Vec<String> {
-    let mut cells = card.cells(answers);
-    // Four places keep any partial vote below 1.
-    cells.extend(with_share.then(|| ((share * 1e4).round() / 1e4).to_string()));
-    cells
 }
 
 /// Not a class such as `007` or `1e5`, which a spreadsheet would show otherwise.

@@ -8,6 +8,7 @@ use std::time::Duration;
 use tacita_client::prediction::{Allowance, Pace, Replicas, Replies};
 
 use super::input::{Input, Source, regroup};
+use super::keeper::Keeper;
 use super::printer::Printer;
 use super::progress::Progress;
 use super::spool::Spool;
@@ -26,6 +27,7 @@ pub fn run(
     mut servers: Replicas,
     output: (Format, Destination),
     stats_file: Option<Destination>,
+    mut keeper: Option<Keeper>,
 ) -> Result {
     if let Some(rows) = args.batch {
         servers.set_batch_rows(rows.get());
@@ -45,7 +47,7 @@ pub fn run(
 
     let rows = input.rows;
     let (codes, captions) = input.into_batches()?;
-    let mut replies = Spool::new();
+    let (mut replies, mut proofs) = (Spool::new(), Spool::new());
     let asked = printer.begin(rows).and_then(|()| {
         servers.check_budget(rows)?;
         servers.plan(rows);
@@ -55,6 +57,7 @@ pub fn run(
         let codes = regroup(codes, servers.batch_rows().min(rows) * card.plan.input.values());
         servers.ask_each(codes, |batch| {
             progress.add(batch.rows(&card));
+            proofs.push(&batch.proofs())?;
             replies.push(bytemuck::cast_slice(batch.words()))
         })
     });
@@ -63,8 +66,13 @@ pub fn run(
     drop(servers);
 
     progress.finish();
-    for (words, captions) in replies.into_records()?.zip(captions) {
-        printer.print(captions?, &Replies::from_words(bytemuck::pod_collect_to_vec(&words?)))?;
+    for ((words, proofs), captions) in
+        replies.into_records()?.zip(proofs.into_records()?).zip(captions)
+    {
+        let replies = Replies::from_words(bytemuck::pod_collect_to_vec(&words?));
+        let (captions, replies) = (captions?, replies.with_proofs(proofs?));
+        keeper.iter_mut().try_for_each(|keeper| keeper.keep(&captions, &replies))?;
+        printer.print(captions, &replies)?;
     }
     printer.check_opened().and(asked)?;
     note_trust(stats.trust);
@@ -74,5 +82,5 @@ pub fn run(
         serde_json::to_writer_pretty(&mut file, &stats).map_err(|it| Error::output(it.into()))?;
         file.finish()?;
     }
-    finished
+    keeper.map_or(Ok(()), Keeper::finish).and(finished)
 }

@@ -7,6 +7,7 @@ mod library;
 mod lockout;
 mod network;
 mod operations;
+mod receipts;
 mod refusals;
 mod replicas;
 mod schedules;

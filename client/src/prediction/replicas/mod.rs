@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 use tacita_crypto::identity::{Identity, PublicKey};
 use tacita_data::Rows;
 use tacita_plan::Card;
-use tacita_protocol::prediction::{Trust, max_rows};
+use tacita_protocol::prediction::{Receipt, Trust, max_rows};
 use tacita_transport::{Dialer, Resolved, Service};
 use zeroize::Zeroizing;
 
@@ -228,7 +228,9 @@ impl Replicas {
     ) -> Result<(), E> {
         self.slots.begin_call();
         let (mut batches, mut waiting) = (batches.peekable(), VecDeque::new());
-        let batch_numbers = self.batch_rows * memory::answer_width(&self.card);
+        let proof =
+            usize::from(self.slots.options.receipts) * Receipt::proof_bytes(&self.card.plan);
+        let batch_numbers = self.batch_rows * (memory::answer_width(&self.card) + proof / 4);
         // The batches that `take` has not had yet. The last is the latest to be numbered.
         let mut owed: VecDeque<Option<Replies>> = VecDeque::new();
         loop {

@@ -133,7 +133,7 @@ impl Head {
     }
 
     /// Prints a score or a value so that those of neighbouring codes differ.
-    fn print(&self, place: usize, number: f64) -> String {
+    pub(super) fn print(&self, place: usize, number: f64) -> String {
         match (&self.readout, self.evidence()) {
             (&(Readout::Value(scale) | Readout::Scores(scale) | Readout::Margin(scale)), _)
             | (&Readout::Map(Map { shown: Shown::Scores(scale), .. }), _)

@@ -2,6 +2,7 @@
 
 mod answer;
 mod map;
+mod told;
 
 pub use map::{Map, Shown};
 use serde::{Deserialize, Serialize};

@@ -4,6 +4,7 @@ mod exact;
 mod masks;
 mod openings;
 mod planning;
+mod receipts;
 mod shares;
 
 use std::sync::Arc;
@@ -108,7 +109,7 @@ impl Pair {
 /// Each row's numbers, unless they did not open.
 type Opened = Vec<Option<Vec<u32>>>;
 
-fn opened(Outputs { numbers, opened }: Outputs) -> Opened {
+fn opened(Outputs { numbers, opened, .. }: Outputs) -> Opened {
     let rows = numbers.chunks(numbers.len() / opened.len()).zip(opened);
     rows.map(|(row, opened)| bool::from(opened).then(|| row.to_vec())).collect()
 }
