@@ -179,7 +179,11 @@ impl Blueprint {
                 _ => clipped([cover[0].min(middle - room), cover[1].max(middle + room)], possible),
             };
             let near = TO_LIMIT * length(span);
-            for end in (0..2).filter(|_| self.is_guarded && lookup.is_none()) {
+            // A positive divisor only gets tamer as it grows.
+            let is_tame = |end| {
+                lookup.is_none() || (end == 1 && limits[0] > 0.0 && self.graph.is_divisor(id))
+            };
+            for end in (0..2).filter(|&end| self.is_guarded && is_tame(end)) {
                 if (limits[end] - span[end]).abs() <= near {
                     span[end] = possible[end];
                 }
@@ -187,6 +191,8 @@ impl Blueprint {
             if let Some((Lookup { curve, tables, .. }, result)) = lookup
                 && result.is_periodic()
                 && tables.len() == tensor.channels
+                // A divisor is guarded wherever its codes end, flat or not.
+                && !self.graph.is_divisor(id)
             {
                 // An index that goes on to where its curve is flat needs no guard.
                 let more = length(span) / 2.0;

@@ -14,6 +14,8 @@ use crate::float::{self, Ending, Network, Transform};
 
 /// The share of labels that default widths may be expected to change.
 const CHANGED_LABELS: f64 = 0.002;
+/// The deviation of a logit's error at which a probability all but never moves by 0.01.
+const LOGIT_ERROR: f64 = 0.006;
 /// How often close calls can halve the tolerated squared error: no width decides an exact tie.
 const MOST_HALVINGS: usize = 8;
 /// As many rows show what kind of scores a head has as take this many operations, within these bounds.
@@ -60,7 +62,8 @@ impl Kind {
     }
 
     /// The squared error of a row's scores that is just tolerated, given their `variance` between
-    /// `rows`. It is less where many labels, of which a row has `sets`, are close calls.
+    /// `rows`. It is less where many labels, of which a row has `sets`, are close calls,
+    /// and where logits vary so much that their probabilities would blur.
     pub fn allowance<'a>(
         self,
         sets: usize,
@@ -73,16 +76,23 @@ impl Kind {
             let labels = (scores.len() / each) as f64;
             scores.chunks(each).filter_map(move |own| Some(self.lead(own)? * labels.sqrt()))
         };
+        let mut rows = rows.peekable();
+        let logits = rows.peek().filter(|_| self.gives_probabilities()).map(|row| row.len());
         let leads: Vec<f64> = rows.flat_map(of_row).collect();
         let mut allowance = self.tolerance().powi(2) * variance.max(1e-24);
         for _ in 0..MOST_HALVINGS {
             let chances =
                 leads.iter().map(|lead| libm::erfc(lead / (2.0 * allowance).sqrt()) / 2.0);
-            if chances.sum::<f64>() > CHANGED_LABELS * leads.len() as f64 {
+            let is_blurred = logits.is_some_and(|it| allowance > it as f64 * LOGIT_ERROR.powi(2));
+            if is_blurred || chances.sum::<f64>() > CHANGED_LABELS * leads.len() as f64 {
                 allowance /= 2.0;
             }
         }
         allowance
+    }
+
+    fn gives_probabilities(self) -> bool {
+        matches!(self, Self::Softmax | Self::Sigmoid | Self::Logit)
     }
 
     /// For a label, the size of an error, spread evenly over the scores, at which the winner's lead

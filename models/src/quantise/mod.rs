@@ -264,7 +264,11 @@ pub fn tune(
         None if is_cheap => Room::Times(CHEAP_HEADROOM * settings.headroom),
         _ => Room::Times(settings.headroom),
     };
-    let margin = inputs::margin(settings.bits);
+    // Each doubling of a range doubles the rows whose sums are too close to 0 to get their sign.
+    let margin = match blueprint.graph.has_signs_of_input() {
+        true => inputs::NARROW_MARGIN,
+        false => inputs::margin(settings.bits),
+    };
     let mut closest = blueprint.tune(settings, rows, (room, margin), cost)?;
 
     // Right answers for typical rows come before answers for unusual ones.

@@ -17,6 +17,10 @@ impl Staged {
         if let Snap::Sign(channels) = self.snap(tensor)? { Some(channels) } else { None }
     }
 
+    pub fn has_signs_of_input(&self) -> bool {
+        self.readers(0).any(|tensor| self.signs(tensor).is_some())
+    }
+
     fn signs_mut(&mut self, tensor: TensorId) -> &mut [SignChannel] {
         match self.sum_mut(tensor) {
             Some(Sum { snap: Some(Snap::Sign(channels)), .. }) => channels,

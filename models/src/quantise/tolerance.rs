@@ -12,6 +12,9 @@ const CONFIDENT_LEAD: f64 = 2.2;
 const STRAY_DEVIATIONS: f64 = 6.0;
 /// Scores that vary by less than this share of their size are constant, and judged by their size.
 const NO_VARIATION: f64 = 1e-5;
+/// Refusing this share of the real rows is as bad as missing the tolerance. The codes cover them
+/// all, so only rounding can put one out of range.
+const REFUSED: f64 = 0.01;
 
 /// One head's error on the held-out rows. Both numbers are root mean squares, relative to how much
 /// the scores vary between rows.
@@ -34,6 +37,9 @@ impl Fit {
 
 impl std::fmt::Display for Fit {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        if self.rows == 0 {
+            return write!(formatter, "so much that every held-out row is out of range");
+        }
         let (error, tolerance, rows) = (100.0 * self.error, 100.0 * self.tolerance, self.rows);
         let (places, why) =
             if tolerance < 0.15 { (4, ", to keep small values right") } else { (1, "") };
@@ -124,7 +130,9 @@ impl<'a> Yardstick<'a> {
             }
         }
         let [tuning, held_out, near, far] = costs;
-        tuning.max(held_out) + near + far
+        let real = self.rows.iter().zip(&model.out_of_range).filter(|it| !it.0.role.is_stray());
+        let refused = real.clone().filter(|it| *it.1).count() as f64 / real.count() as f64;
+        tuning.max(held_out) + near + far + refused / REFUSED
     }
 
     /// For each head.

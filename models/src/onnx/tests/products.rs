@@ -77,3 +77,22 @@ fn a_sharp_softmax_of_biased_scores_compiles() {
     let tuned = tune(&imported(&graph).unwrap(), &settings, &rows, &wires).unwrap();
     assert!(tuned.fits[0].error < 0.004);
 }
+
+#[test]
+fn a_softmax_of_equal_scores_is_in_range() {
+    let graph = model(&[2, 4], |w| {
+        let weights = w.node("Softmax", &["x"], []);
+        let weighted = w.node("Mul", &[&weights, "x"], []);
+        w.node("Flatten", &[&weighted], [])
+    });
+    let rows = Rows::new(8, (0..800).map(|at| 3.0 * ((at * at) as f32).sin()).collect());
+    let wires = |plan: &Plan| plan.shapes().iter().map(|it| 1000 * it.wires() as u64).sum();
+    let (network, settings) = (imported(&graph).unwrap(), Settings::new(Schema::Array(vec![2, 4])));
+    // The divisor is then at its largest, where its reciprocal is all but flat.
+    let equal = Rows::new(8, vec![1.0; 8]);
+    for bits in 8..=10 {
+        let settings = Settings { reveal: Reveal::Scores, bits: Some(bits), ..settings.clone() };
+        let model = tune(&network, &settings, &rows, &wires).unwrap().model;
+        assert!(model.predict(&equal, 0).is_ok(), "{bits}");
+    }
+}
