@@ -9,17 +9,26 @@ use crate::{Gates, Interrupted, Pace, Secret, SecretBit, Tally, Wire, Word, shal
 /// `word + numbers`, wrapping at the word's width.
 pub fn add_secret<G: Gates>(
     gates: &mut G,
-    mut word: Word<G::Lane>,
+    word: Word<G::Lane>,
     numbers: Secret<&[u32]>,
+) -> Word<G::Lane> {
+    add_secret_bits(gates, word, |bit| SecretBit { numbers, bit })
+}
+
+/// The same for numbers of any width, given where each of their `bits` is.
+pub fn add_secret_bits<'a, G: Gates>(
+    gates: &mut G,
+    mut word: Word<G::Lane>,
+    bits: impl Fn(usize) -> SecretBit<'a>,
 ) -> Word<G::Lane> {
     let (top, lanes) = (word.len() - 1, word.lanes());
     if gates.pace() == Pace::Shallow {
-        let addend = (0..=top).map(|bit| gates.secret(SecretBit { numbers, bit }, lanes)).collect();
+        let addend = (0..=top).map(|bit| gates.secret(bits(bit), lanes)).collect();
         return shallow::add(gates, &word, addend);
     }
     let mut carry = word[0].clone();
     for (bit, sum) in word.iter_mut().enumerate() {
-        let secret = SecretBit { numbers, bit };
+        let secret = bits(bit);
         let mut addend = gates.secret(secret, lanes);
         if bit == 0 {
             gates.and_secret(&mut carry, secret);

@@ -8,7 +8,7 @@ use zeroize::Zeroizing;
 
 use super::lanes::Lanes;
 use super::ring::{Numbers, Polynomial, Ring, lift};
-use super::suite::Suite;
+use super::suite::{FLOOD_PARTS, Suite};
 use super::transform::Transform;
 use super::{sample, wire};
 use crate::channel::Channel;
@@ -89,9 +89,9 @@ impl<'a> SecretKey<'a> {
     }
 
     /// The client's share modulo 4t, from a sum of `terms` results of [`Self::read_reply`].
-    pub fn share(suite: Suite, terms: usize) -> impl Fn(u64) -> u32 {
+    pub fn share(suite: Suite, terms: usize) -> impl Fn(u64) -> u64 {
         let surplus = suite.reply_bits(terms) - suite.share_bits() - 2;
-        move |sum| (sum >> surplus) as u32
+        move |sum| sum >> surplus
     }
 }
 
@@ -183,19 +183,19 @@ impl<'a> Multiplier<'a> {
 
     /// Floods each total, and gives the server's shares modulo 4t. With the client's, each adds up
     /// to four times the product of the messages, plus 0 to 3.
-    pub fn shares(&mut self, totals: &[u128]) -> Zeroizing<Vec<u32>> {
+    pub fn shares(&mut self, totals: &[u128]) -> Zeroizing<Vec<u64>> {
         let (suite, modulus) = (self.ring.suite, &self.ring.modulus);
         let bits = suite.share_bits() + 2;
         let offset = 3 * (modulus.value >> (bits + 1));
         let mut shares = Zeroizing::new(Vec::with_capacity(totals.len()));
-        for totals in totals.chunks(self.spare.len() / 2) {
+        let surplus = u128::BITS - (suite.flood_bits() - FLOOD_PARTS.ilog2());
+        for totals in totals.chunks(self.spare.len() / 2 / FLOOD_PARTS) {
             self.spare.draw(&mut self.random);
-            shares.extend(totals.iter().zip(cast_slice::<_, u128>(&self.spare)).map(
-                |(total, drawn)| {
-                    let flood = drawn >> (u128::BITS - suite.flood_bits());
-                    modulus.scale(total + flood + offset, bits) as u32
-                },
-            ));
+            let (drawn, _) = cast_slice::<_, u128>(&self.spare).as_chunks::<FLOOD_PARTS>();
+            shares.extend(totals.iter().zip(drawn).map(|(total, parts)| {
+                let flood: u128 = parts.iter().map(|part| part >> surplus).sum();
+                modulus.scale(total + flood + offset, bits)
+            }));
         }
         shares
     }

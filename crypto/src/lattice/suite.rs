@@ -2,8 +2,11 @@
 
 use super::modulus;
 
-/// The flood exceeds all noise together by this many bits.
+/// Each part of a flood exceeds the length of all noise together by this many bits.
 const STATISTICAL_BITS: u32 = 41;
+/// A flood is the sum of so many uniform parts. That is smooth enough for the noise of different
+/// sums to add up in squares, which under one part it does not.
+pub(super) const FLOOD_PARTS: usize = 4;
 
 /// Each degree, with the widest modulus that keeps 128 bits of security under a ternary secret in
 /// the HomomorphicEncryption.org standard (2018).
@@ -20,24 +23,25 @@ pub struct Suite {
 impl Suite {
     /// The degrees to try, cheapest first.
     pub const DEGREES: [usize; 2] = [STANDARD[0].0, STANDARD[1].0];
-    /// A share of a sum has two bits more, and is a `u32`.
-    pub const MOST_SHARE_BITS: u32 = 30;
+    /// The primes of q are 1 modulo every t up to this width.
+    pub const MOST_SHARE_BITS: u32 = 32;
     /// Bounds an honest client's noise in one coefficient, as a root mean square.
     pub const HONEST_NOISE: u64 = 4;
 
-    /// The least modulus whose flood hides `noise`, the expected magnitudes of all sums' noise
-    /// added up, if `degree` allows one.
+    /// The least modulus whose flood hides `noise`, the root of the expected squares of all sums'
+    /// noise added up, if `degree` allows one.
     pub fn new(degree: usize, share_bits: u32, noise: u128) -> Option<Self> {
         let (_, allowed) = STANDARD.into_iter().find(|&(listed, _)| listed == degree)?;
-        let flood_bits = noise.checked_next_power_of_two()?.ilog2() + STATISTICAL_BITS;
+        let part_bits = noise.checked_next_power_of_two()?.ilog2() + STATISTICAL_BITS;
+        let flood_bits = part_bits + FLOOD_PARTS.ilog2();
         let modulus_bits = (flood_bits + share_bits + 1).max(*modulus::BITS.start());
         let is_safe = modulus_bits <= allowed.min(*modulus::BITS.end())
             && (2..=Self::MOST_SHARE_BITS).contains(&share_bits);
         is_safe.then_some(Self { degree, share_bits, modulus_bits })
     }
 
-    /// The most noise to expect in a coefficient of one reply, if the weights that feed it have a
-    /// 1-norm of `norm` and the client's noise is at most 1.
+    /// Bounds the root mean square of the noise in a coefficient of one reply, if the client's is at
+    /// most 1 and the weights that feed it magnify that at most `norm` times.
     pub fn noise_gain(degree: usize, norm: u128) -> u128 {
         norm + 2 * (degree.isqrt() as u128 + 1)
     }
@@ -62,7 +66,7 @@ impl Suite {
         self.modulus_bits
     }
 
-    /// A flood is uniform below two to this power, which is about `q / 2t`.
+    /// A flood is below two to this power, which is about `q / 2t`.
     pub fn flood_bits(self) -> u32 {
         self.modulus_bits - self.share_bits - 1
     }

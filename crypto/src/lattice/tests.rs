@@ -4,6 +4,7 @@ use rand::{RngExt, SeedableRng, rngs::StdRng};
 
 use super::modulus::{self, Modulus};
 use super::ring::Numbers;
+use super::suite::FLOOD_PARTS;
 use super::transform::power;
 use super::*;
 use crate::channel::Channel;
@@ -48,7 +49,7 @@ fn suites_obey_the_standard_and_hide_their_noise() {
         {
             let noise = (1 << noise_bits) + 1;
             let Some(suite) = Suite::new(degree, share_bits, noise) else { continue };
-            assert!(1 << (suite.flood_bits() - 41) >= noise && share_bits <= 30);
+            assert!(1 << (suite.flood_bits() - 43) >= noise && share_bits <= 32);
             *widest = suite.modulus_bits().max(*widest);
             for terms in [1, 2, 3, 256] {
                 let unit = f64::from(1 << (suite.reply_bits(terms) - share_bits - 2));
@@ -70,7 +71,7 @@ fn joining_and_scaling_are_exact_at_the_edges() {
     for width in modulus::BITS {
         let (modulus, primes) = (Modulus::new(width), modulus::primes(width));
         let q = modulus.value;
-        for bits in [4, 32, 45] {
+        for bits in [4, 34, 47] {
             let edge = (q >> bits) * random.random_range(1..1 << bits);
             let near = [0, 1, q >> bits, (q >> bits) + 1, edge, edge + 1, q - 1, q, 2 * q - 1];
             for number in near.into_iter().chain((0..20).map(|_| random.random_range(0..q))) {
@@ -226,13 +227,31 @@ fn a_reply_depends_on_fresh_randomness_and_not_on_what_the_client_sent() {
 #[test]
 fn each_share_has_a_flood_of_its_own() {
     let ring = ring();
-    let shares = Multiplier::new(&ring, Ciphertext::new(&ring)).shares(&[0; 8192]);
-    // From 1.5 to 3.5 units, rounded down.
-    for (share, expected) in [(0, 0), (1, 2048), (2, 4096), (3, 2048), (4, 0)] {
+    let shares = Multiplier::new(&ring, Ciphertext::new(&ring)).shares(&vec![0; 24 * 2048]);
+    // From 1.5 to 3.5 units, rounded down. Four parts add up to less than one with a chance of 1/24.
+    for (share, expected) in [(0, 0), (1, 2048), (2, 45056), (3, 2048), (4, 0)] {
         let count = shares.iter().filter(|&&it| it == share).count();
         assert!(count.abs_diff(expected) <= expected / 6, "{count} of {share}");
     }
-    assert_ne!(shares[..2048], shares[2048..4096]);
+    assert_ne!(shares[..512], shares[512..1024]);
+}
+
+#[test]
+fn a_step_moves_a_flood_by_less_than_one_over_its_parts_width() {
+    // Wider parts tend to half the root of the density's Fisher information.
+    for width in (6..=10).map(|bits| 1 << bits) {
+        let add_part = |ways: Vec<f64>, _| {
+            let window =
+                |sum: usize| &ways[(sum + 1).saturating_sub(width)..ways.len().min(sum + 1)];
+            (0..ways.len() + width - 1).map(|sum| window(sum).iter().sum()).collect()
+        };
+        let ways = (0..FLOOD_PARTS).fold(vec![1.0], add_part);
+        let total: f64 = ways.iter().sum();
+        let roots = || ways.iter().map(|it| (it / total).sqrt());
+        let pairs = roots().chain([0.0]).zip([0.0].into_iter().chain(roots()));
+        let hellinger = pairs.map(|(own, moved)| (own - moved).powi(2)).sum::<f64>().sqrt();
+        assert!((0.8825..0.8829).contains(&(hellinger * width as f64)), "{width}: {hellinger}");
+    }
 }
 
 #[test]

@@ -250,7 +250,7 @@ impl Role for Client<'_> {
         channel: &mut Channel,
         stage: usize,
         converted: &dyn Fn(TensorId) -> &'a [u32],
-        sums: &mut [u32],
+        sums: &mut [u64],
     ) -> Result<()> {
         self.masks
             .as_mut()

@@ -20,7 +20,7 @@ use super::lattice::Layout;
 use super::products::{self, Weights};
 use super::query::Query;
 use super::seal::{self, Seal};
-use super::steps::{self, Outcome, Party, ROUNDING_BITS};
+use super::steps::{self, Limbs, Outcome, Party, ROUNDING_BITS};
 
 /// The server or the client. See [`Party`] for the methods of the same names.
 pub(super) trait Role {
@@ -37,7 +37,7 @@ pub(super) trait Role {
         channel: &mut Channel,
         stage: usize,
         converted: &dyn Fn(TensorId) -> &'a [u32],
-        sums: &mut [u32],
+        sums: &mut [u64],
     ) -> Result<()>;
 
     /// Fills `own`, which starts as zeros.
@@ -179,13 +179,19 @@ impl<G: ToShares, R: Role> Party for Live<'_, G, R> {
         &mut self,
         stage: usize,
         converted: &[Wire<u32>],
-        sums: &mut [u32],
-    ) -> Result<(), Interrupted> {
+        sums: &[u32],
+        limbs: Limbs,
+    ) -> Result<Wire<u32>, Interrupted> {
         let _span = tracing::trace_span!("lattice").entered();
-        sums.iter_mut().for_each(|sum| *sum <<= ROUNDING_BITS);
+        let mut sums: Wire<u64> = sums.iter().map(|&sum| u64::from(sum) << ROUNDING_BITS).collect();
         attempt(self, |state, channel| {
-            state.role.add_lattice(channel, stage, &|id| &converted[id], sums)
-        })
+            state.role.add_lattice(channel, stage, &|id| &converted[id], &mut sums)
+        })?;
+        let mut own = Wire::with_capacity(limbs.count * sums.len());
+        for limb in 0..limbs.count {
+            own.extend(sums.iter().map(|sum| (sum >> (limb * limbs.bits)) as u32));
+        }
+        Ok(own)
     }
 
     fn challenge(&mut self, layout: &Layout) -> Result<Wire<u32>, Interrupted> {

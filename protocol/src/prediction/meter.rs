@@ -10,7 +10,7 @@ use super::check::Subject;
 use super::cost::Cost;
 use super::lattice::Layout;
 use super::query::Query;
-use super::steps::{self, Party};
+use super::steps::{self, Limbs, Party};
 use super::{products, seal};
 
 const SEED_BYTES: u64 = 16;
@@ -91,12 +91,13 @@ impl Party for Meter<'_> {
         &mut self,
         stage: usize,
         _: &[Wire<()>],
-        _: &mut [()],
-    ) -> Result<(), Interrupted> {
+        sums: &[()],
+        limbs: Limbs,
+    ) -> Result<Wire<()>, Interrupted> {
         let bytes = self.notes.query.layout.as_ref().map_or(0, |it| it.masked_bytes(stage));
         self.notes.part.lattice_bytes += bytes;
         self.notes.part.upload_bytes += bytes;
-        Ok(())
+        Ok(Wire::zeros(limbs.count * sums.len()))
     }
 
     fn challenge(&mut self, layout: &Layout) -> Result<Wire<()>, Interrupted> {

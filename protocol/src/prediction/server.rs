@@ -360,7 +360,7 @@ impl Role for Server<'_> {
         channel: &mut Channel,
         stage: usize,
         converted: &dyn Fn(TensorId) -> &'a [u32],
-        sums: &mut [u32],
+        sums: &mut [u64],
     ) -> Result<()> {
         let masks = self.masks.as_mut().expect("lattice terms have masks");
         masks.unmask(channel, stage, converted, &self.parameters[stage], sums)

@@ -7,9 +7,9 @@
 
 use std::ops::Range;
 
-use tacita_circuits::gadgets::add_secret;
+use tacita_circuits::gadgets::{add_secret, add_secret_bits};
 use tacita_circuits::network::{Layer, Multipliers, Run, Summation};
-use tacita_circuits::{Gates, Interrupted, Lane, Pace, Secret, Wire, Word};
+use tacita_circuits::{Gates, Interrupted, Lane, Pace, Secret, SecretBit, Wire, Word};
 use tacita_plan::integer::Parameters;
 
 use super::check::{Subject, Unknown};
@@ -20,6 +20,20 @@ use super::seal::{self, Seals};
 
 /// A lattice stage's shares have this many more bits at the low end, which take up its rounding.
 pub(super) const ROUNDING_BITS: usize = 2;
+
+/// How shares are cut to fit 32 bits. All the low limbs come first, and then any high ones.
+#[derive(Clone, Copy)]
+pub(super) struct Limbs {
+    pub count: usize,
+    pub bits: usize,
+}
+
+impl Limbs {
+    fn of(share_bits: usize) -> Self {
+        let count = share_bits.div_ceil(u32::BITS as usize);
+        Self { count, bits: share_bits.div_ceil(count) }
+    }
+}
 
 /// What a query takes beyond gates.
 pub(super) trait Party: Gates {
@@ -47,14 +61,15 @@ pub(super) trait Party: Gates {
         bits: usize,
     ) -> Result<Wire<Self::Share>, Interrupted>;
 
-    /// Gives `sums` their [`ROUNDING_BITS`], and adds shares of the stage's lattice terms.
+    /// The `limbs` of `sums` with their [`ROUNDING_BITS`], plus shares of the stage's lattice terms.
     /// `converted` has the shares of their sources, by tensor.
     fn add_lattice(
         &mut self,
         stage: usize,
         converted: &[Wire<Self::Share>],
-        sums: &mut [Self::Share],
-    ) -> Result<(), Interrupted>;
+        sums: &[Self::Share],
+        limbs: Limbs,
+    ) -> Result<Wire<Self::Share>, Interrupted>;
 
     /// The server reveals its vectors. The client's result is the bits of each guard's R and then of
     /// each E, one in a share. The server's has as many, and starts with each guard's offset.
@@ -153,8 +168,8 @@ struct OnShares<'a, S: Lane> {
 }
 
 impl<P: Party> Summation<P> for OnShares<'_, P::Share> {
-    /// The labels of the client's shares, and this party's own.
-    type Started = (Wire<P::Lane>, Wire<P::Share>);
+    /// The labels of the client's shares, this party's own, and their width.
+    type Started = (Wire<P::Lane>, Wire<P::Share>, usize);
 
     fn start(
         &mut self,
@@ -178,21 +193,29 @@ impl<P: Party> Summation<P> for OnShares<'_, P::Share> {
         }
         let mut bits = layer.linear.accumulator_bits as usize;
         if products != Products::Labels {
-            party.add_lattice(layer.stage, &self.converted, &mut own)?;
             bits += ROUNDING_BITS;
+            own = party.add_lattice(layer.stage, &self.converted, &own, Limbs::of(bits))?;
         }
-        Ok((party.input(&own, bits)?, own))
+        Ok((party.input(&own, Limbs::of(bits).bits)?, own, bits))
     }
 
     fn sums(
         &mut self,
         party: &mut P,
         layer: &Layer<P::Lane>,
-        (labels, own): &Self::Started,
+        (labels, own, bits): &Self::Started,
         lanes: Range<usize>,
     ) -> Result<Word<P::Lane>, Interrupted> {
-        let of_client = word(labels, labels.len() / own.len(), lanes.clone());
-        let mut sums = add_secret(party, of_client, P::addends(&own[lanes.clone()]));
+        let limbs = Limbs::of(*bits);
+        let lanes_of = |limb: usize| {
+            let first = limb * own.len() / limbs.count;
+            first + lanes.start..first + lanes.end
+        };
+        let of_client = (0..limbs.count).flat_map(|limb| word(labels, limbs.bits, lanes_of(limb)));
+        let mut sums = add_secret_bits(party, of_client.take(*bits).collect(), |bit| SecretBit {
+            numbers: P::addends(&own[lanes_of(bit / limbs.bits)]),
+            bit: bit % limbs.bits,
+        });
         let rounding_bits = sums.len() - layer.linear.accumulator_bits as usize;
         sums.drain(..rounding_bits);
         party.check(Subject::Sums(layer.stage), &sums, lanes.start);

@@ -95,7 +95,7 @@ impl ClientMasks {
         channel: &mut Channel,
         stage: usize,
         shares: &dyn Fn(TensorId) -> &'a [u32],
-        sums: &mut [u32],
+        sums: &mut [u64],
     ) {
         let layout = &*self.layout;
         let Some(at) = layout.advance(&mut self.stages_done, stage) else { return };

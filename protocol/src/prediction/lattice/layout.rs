@@ -44,6 +44,7 @@ pub(super) struct Product {
     /// The number of its first ciphertext in the batch. The public key is 0.
     pub first: usize,
     source: Shape,
+    sum_bits: u32,
 }
 
 pub(super) struct Guards {
@@ -71,7 +72,7 @@ fn find(plan: &Plan, stage: usize, term: usize) -> Option<(&Linear, &Term)> {
 
 /// With a modulus of 108 bits.
 fn typical(degree: usize, share_bits: u32) -> Option<Suite> {
-    Suite::new(degree, share_bits, 1 << (66 - share_bits))
+    Suite::new(degree, share_bits, 1 << (64 - share_bits))
 }
 
 fn pack(term: &Term, rows: usize, degree: usize) -> Option<Packing> {
@@ -192,14 +193,12 @@ struct Draft {
     degree: usize,
     stages: Vec<Sums>,
     widest: u32,
-    /// The noise of all sums, if the client's is at most 1.
-    gain: u128,
     input_wires: u64,
 }
 
 impl Draft {
     fn new(plan: &Plan, terms: &[(usize, usize)], rows: usize, degree: usize) -> Option<Self> {
-        let mut draft = Self { degree, stages: Vec::new(), widest: 0, gain: 0, input_wires: 0 };
+        let mut draft = Self { degree, stages: Vec::new(), widest: 0, input_wires: 0 };
         let (shapes, mut first, mut replies) = (plan.shapes(), 1, 0);
         let mut is_read = vec![false; shapes.len()];
         for terms in terms.chunk_by(|a, b| a.0 == b.0) {
@@ -207,10 +206,10 @@ impl Draft {
             for &(stage, index) in terms {
                 let (linear, term) = find(plan, stage, index)?;
                 let (packing, source) = (pack(term, rows, degree)?, shapes[term.source]);
-                let product = Product { index, term: term.clone(), packing, first, source };
-                let norm = product.norm(linear.accumulator_bits);
-                draft.gain += packing.sums() as u128 * Suite::noise_gain(degree, norm);
-                draft.widest = draft.widest.max(linear.accumulator_bits);
+                let sum_bits = linear.accumulator_bits;
+                let product =
+                    Product { index, term: term.clone(), packing, first, source, sum_bits };
+                draft.widest = draft.widest.max(sum_bits);
                 if !std::mem::replace(&mut is_read[term.source], true) {
                     draft.input_wires += (rows * source.wires()) as u64;
                 }
@@ -225,6 +224,16 @@ impl Draft {
         (!terms.is_empty()).then_some(draft)
     }
 
+    /// The length of the noise of all sums, if the client's is at most 1.
+    fn gain(&self, trust: Trust) -> Option<u128> {
+        let squares = self.stages.iter().try_fold(0_u128, |squares, sums| {
+            let terms = sums.products.iter();
+            let gain: u128 = terms.map(|it| Suite::noise_gain(self.degree, it.gain(trust))).sum();
+            squares.checked_add(gain.checked_pow(2)?.checked_mul(sums.count() as u128)?)
+        });
+        Some(squares?.isqrt() + 1)
+    }
+
     /// With the cheapest moduli, and its price in bytes.
     fn finish(self, trust: Trust) -> Option<(u64, Layout)> {
         let products = || self.stages.iter().flat_map(|sums| &sums.products);
@@ -233,14 +242,15 @@ impl Draft {
             work(&self.stages, suite).price()
                 + (self.input_wires + copies) / 8 * u64::from(suite.share_bits())
         };
+        let gain = self.gain(trust)?;
         let (price, suite, guards) = if trust == Trust::Client {
-            let noise = self.gain * u128::from(Suite::HONEST_NOISE);
+            let noise = gain * u128::from(Suite::HONEST_NOISE);
             Suite::new(self.degree, self.widest, noise).map(|it| (price(it), it, None))?
         } else {
             let widths = (self.widest..=Suite::MOST_SHARE_BITS)
                 .flat_map(|share_bits| NOISE_BITS.map(move |noise_bits| (share_bits, noise_bits)));
             let options = widths.filter_map(|(share_bits, noise_bits)| {
-                let suite = Suite::new(self.degree, share_bits, self.gain << noise_bits)?;
+                let suite = Suite::new(self.degree, share_bits, gain << noise_bits)?;
                 let guards = Guards::new(products(), suite, noise_bits)?;
                 let guarding = guards.stretches * VECTORS * GUARD_BYTES + self.degree * KEY_BYTES;
                 Some((price(suite) + guarding as u64, suite, Some(guards)))
@@ -276,12 +286,25 @@ impl Product {
         }
     }
 
-    /// Bounds the 1-norm of the weights that feed one reply.
-    pub fn norm(&self, accumulator_bits: u32) -> u128 {
+    /// Bounds how many times the weights that feed one reply magnify the client's noise.
+    pub fn gain(&self, trust: Trust) -> u128 {
+        let norm = self.norm();
+        match trust {
+            Trust::Nobody => norm,
+            // Independent errors add up in squares. The masks' mean of -1/2 does not.
+            Trust::Client => {
+                let squares = norm << (self.term.weight_bits - 1);
+                norm.min(squares.isqrt() + 1 + (norm >> self.sum_bits))
+            }
+        }
+    }
+
+    /// Bounds the 1-norm of those weights.
+    fn norm(&self) -> u128 {
         let Term { view, geometry, weight_bits, .. } = &self.term;
         let has_gaps = matches!(view, View::Picked(it) if it.map(true, |_| false).contains(&true));
         // An output's least and greatest sums both fit the accumulator.
-        let of_output = (1 << accumulator_bits) / u64::from(largest_code(self.source.bits));
+        let of_output = (1 << self.sum_bits) / u64::from(largest_code(self.source.bits));
         let of_channel = (geometry.fan_in() as u64) << (weight_bits - 1);
         self.packing.norm(of_channel, (!has_gaps).then_some(of_output))
     }

@@ -121,7 +121,7 @@ impl Packing {
         }
     }
 
-    /// What the client keeps from steps 1 and 2. The server keeps less.
+    /// What the client keeps from steps 1 and 2. The server keeps no more.
     pub fn held_bytes(&self, degree: usize) -> u64 {
         8 * (self.ciphertexts() * degree + self.sums()) as u64
     }

@@ -18,7 +18,7 @@ use super::packing::Window;
 pub struct ServerMasks {
     layout: Arc<Layout>,
     /// For each stage, of `4 W r`.
-    shares: Vec<Zeroizing<Vec<u32>>>,
+    shares: Vec<Zeroizing<Vec<u64>>>,
     stages_done: usize,
     /// Of the vectors tau, and of nothing else.
     seed: Zeroizing<Block>,
@@ -118,7 +118,7 @@ impl ServerMasks {
         stage: usize,
         shares: &dyn Fn(TensorId) -> &'a [u32],
         parameters: &Parameters,
-        sums: &mut [u32],
+        sums: &mut [u64],
     ) -> Result<()> {
         let (layout, mut done) = (&*self.layout, self.stages_done);
         let Some(at) = layout.advance(&mut done, stage) else { return Ok(()) };
@@ -210,7 +210,7 @@ fn add_products(
     window: &Window,
     parameters: &Parameters,
     inputs: &[u32],
-    sums: &mut [u32],
+    sums: &mut [u64],
 ) {
     let geometry = &window.geometry;
     let mut partial = Zeroizing::new(vec![0; geometry.outputs()]);
@@ -221,7 +221,7 @@ fn add_products(
         let lines = partial.chunks(geometry.outputs() / geometry.rows.output);
         for ((_, line), partial) in product.packing.lines(window, row).zip(lines) {
             for (sum, partial) in sums[line].iter_mut().zip(partial) {
-                *sum = sum.wrapping_add(partial.cast_unsigned() << 2);
+                *sum = sum.wrapping_add(u64::from(partial.cast_unsigned()) << 2);
             }
         }
     }

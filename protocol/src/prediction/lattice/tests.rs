@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use tacita_crypto::Trust;
 use tacita_crypto::channel::Channel;
-use tacita_crypto::lattice::{Equation, Subsets, Suite, VECTORS};
+use tacita_crypto::lattice::{Subsets, VECTORS};
 use tacita_crypto::primitives::field::Field;
 use tacita_crypto::primitives::{Block, random_bytes};
 use tacita_plan::arbitrary;
@@ -91,9 +91,8 @@ fn model(
 fn layout(plan: &Plan, rows: usize, trust: Trust) -> Option<Layout> {
     let linear =
         plan.stages.iter().enumerate().filter_map(|(stage, it)| Some((stage, it.linear()?)));
-    let narrow = linear.filter(|(_, linear)| linear.accumulator_bits <= Suite::MOST_SHARE_BITS);
     let terms =
-        narrow.flat_map(|(stage, linear)| (0..linear.terms.len()).map(move |term| (stage, term)));
+        linear.flat_map(|(stage, linear)| (0..linear.terms.len()).map(move |term| (stage, term)));
     Layout::new(plan, &terms.collect::<Vec<_>>(), rows, trust)
 }
 
@@ -122,7 +121,7 @@ struct Draws {
     phases: Vec<i64>,
     rho: Vec<u64>,
     /// The two bits that the adder drops.
-    excess: Vec<u32>,
+    excess: Vec<u64>,
 }
 
 /// Runs a batch whose tensors are arbitrary, and checks its bytes.
@@ -189,7 +188,7 @@ fn run(
         is_exact &= totals
             .iter()
             .zip(expected)
-            .all(|(total, it)| ((total >> 2) ^ it.cast_unsigned()) & low_bits == 0);
+            .all(|(total, it)| ((total >> 2) as u32 ^ it.cast_unsigned()) & low_bits == 0);
     }
     if !deviation.covers_up {
         deviation.lies.iter().for_each(|&(place, amount)| client.shift(place, -amount));
@@ -202,29 +201,26 @@ fn run(
         words.iter().map(|it| read(it.cast_signed())).collect::<Vec<_>>()
     };
     let spare = 32 - layout.noise_bits();
-    let wires = [
-        numbers(&key, &|it| (it & 1) - (it >> 1)),
-        numbers(&masks, &|it| it),
-        numbers(&noise, &|it| it << spare >> spare),
-    ];
+    let signed =
+        [numbers(&key, &|it| (it & 1) - (it >> 1)), numbers(&noise, &|it| it << spare >> spare)];
     let equations_hold = [0, 1].map(|prime| {
-        let (field, Equation { key, masks, noise, constant }) =
-            (Field::new(layout.primes()[prime]), &equations[prime]);
-        [key, masks, noise].iter().zip(&wires).fold(**constant, |sum, (weights, wires)| {
-            field.add(sum, field.dot(weights.iter().zip(wires)))
-        }) == 0
+        let (field, equation) = (Field::new(layout.primes()[prime]), &equations[prime]);
+        let of_masks =
+            equation.masks.iter().zip(masks.iter()).map(|(&a, &b)| field.mul(a, b.into()));
+        let others = [&equation.key, &equation.noise].into_iter().zip(&signed);
+        let others = others.map(|(weights, wires)| field.dot(weights.iter().zip(wires)));
+        of_masks.chain(others).fold(*equation.constant, |sum, it| field.add(sum, it)) == 0
     });
     let added = masks
         .iter()
         .zip(offsets.iter())
-        .map(|(mask, offset)| ((mask + offset) & low_bits).cast_signed());
+        .map(|(mask, offset)| mask.wrapping_add(*offset) & low_bits);
     let folded = coefficients
         .iter()
         .zip(&tensors)
         .map(|(weights, codes)| FIELD.dot(weights.iter().zip(&numbers(codes, &|it| it))));
-    let adders_hold = folded
-        .fold(FIELD.dot(rho.iter().zip(&added.collect::<Vec<_>>())), |sum, it| FIELD.add(sum, it))
-        == 0;
+    let weighed = added.zip(&rho).map(|(sum, &rho)| FIELD.mul(rho, sum.into()));
+    let adders_hold = folded.chain(weighed).fold(0, |sum, it| FIELD.add(sum, it)) == 0;
     let draws = Draws { seed, key: key.to_vec(), phases, rho: equations[0].noise.to_vec(), excess };
     (Verdict { is_exact, equations_hold, adders_hold }, draws)
 }
@@ -273,12 +269,12 @@ fn large_layers_are_tiled_and_streamed_with_extreme_weights() {
 #[test]
 fn the_widest_sums_take_the_larger_ring_and_stretches_within_a_ciphertext() {
     let wide_weights =
-        model(Shape::flat(2, 1), vec![whole(Geometry::dense(2, 4), 29)], |half| -half);
+        model(Shape::flat(2, 1), vec![whole(Geometry::dense(2, 4), 31)], |half| -half);
     let wide_inputs =
-        model(Shape::flat(16, 25), vec![whole(Geometry::dense(16, 2), 1)], |half| -half);
+        model(Shape::flat(16, 27), vec![whole(Geometry::dense(16, 2), 1)], |half| -half);
     for (model, degree, stretches) in [(wide_weights, 8192, 1), (wide_inputs, 4096, 2)] {
         let layout = layout(&model.0, 3, Trust::Nobody).unwrap();
-        assert_eq!((layout.share_bits(), layout.degree()), (30, degree));
+        assert_eq!((layout.share_bits(), layout.degree()), (32, degree));
         assert!(layout.guards() >= stretches * VECTORS);
         run_honestly(&model, 3, Trust::Nobody);
     }
@@ -341,10 +337,9 @@ fn every_batch_draws_anew_and_floods_its_sums() {
     let masks =
         |draws: &Draws| draws.phases[4096..].iter().map(|&it| it as u16).collect::<Vec<_>>();
     assert_ne!(masks(&one), masks(&other));
-    // Rounding alone would leave two neighbouring values, and very rarely a third.
-    for excess in 0..3 {
-        assert!(one.excess.iter().filter(|&&it| it == excess).count() > one.excess.len() / 32);
-    }
+    // Without a flood the mean would be one less, and a 2 very rare.
+    let mean = one.excess.iter().sum::<u64>() as f64 / one.excess.len() as f64;
+    assert!((1.4..1.6).contains(&mean), "{mean}");
 }
 
 #[test]
@@ -388,28 +383,34 @@ fn stretches_cover_every_coefficient_and_never_wrap() {
 
 #[test]
 fn the_flood_covers_the_weights_that_the_polynomials_really_hold() {
-    for (plan, parameters) in (0..200).map(arbitrary::model) {
-        let Some(layout) = layout(&plan, 7, Trust::Nobody) else { continue };
-        let (mut factor, mut noise) = (vec![0; layout.degree()], 0);
+    let trusts = [Trust::Nobody, Trust::Client].into_iter().cycle();
+    for ((plan, parameters), trust) in (0..200).map(arbitrary::model).zip(trusts) {
+        let Some(layout) = layout(&plan, 7, trust) else { continue };
+        let (mut factor, mut squares) = (vec![0; layout.degree()], 0.0);
         for sums in &layout.stages {
-            let bits = plan.stages[sums.stage].linear().unwrap().accumulator_bits;
+            let mut noise = vec![0.0; sums.count()];
             for product @ layout::Product { packing, index, .. } in &sums.products {
                 for to in 0..packing.output_blocks() {
-                    let norm = packing.feeding(to).fold(0, |norm, from| {
-                        packing.place_weights(
-                            &parameters[sums.stage].weights[*index],
-                            [from, to],
-                            &mut factor,
-                        );
-                        norm + u128::from(factor.iter().map(|it| it.unsigned_abs()).sum::<u64>())
-                    });
-                    assert!(norm <= product.norm(bits));
+                    let (mut total, mut energy) = (0.0, 0.0);
+                    for from in packing.feeding(to) {
+                        let weights = &parameters[sums.stage].weights[*index];
+                        packing.place_weights(weights, [from, to], &mut factor);
+                        for size in factor.iter().filter(|&&it| it != 0).map(|it| it.abs() as f64) {
+                            (total, energy) = (total + size, energy + size * size);
+                        }
+                    }
+                    let (gain, of_client) = match trust {
+                        Trust::Nobody => (total, f64::from(1 << layout.noise_bits())),
+                        Trust::Client => (f64::sqrt(energy), 4.0),
+                    };
+                    assert!(gain <= product.gain(trust) as f64);
                     let results = (0..packing.tiles()).flat_map(|tile| packing.results(tile, to));
-                    noise += (results.count() as u128 * (norm + 128)) << layout.noise_bits();
+                    results.for_each(|(_, sum)| noise[sum] += (gain + 128.0) * of_client);
                 }
             }
+            squares += noise.iter().map(|it| it * it).sum::<f64>();
         }
-        assert!(noise << 41 <= 1 << layout.suite.flood_bits());
+        assert!(squares.sqrt().log2() + 43.0 <= f64::from(layout.suite.flood_bits()));
     }
 }
 

@@ -47,6 +47,26 @@ fn any_mixture_of_methods_equals_the_integer_model_at_the_counted_cost() {
 }
 
 #[test]
+fn the_widest_sums_are_exact_as_lattice_terms() {
+    let (mut pair, mut widest) = (Pair::open(), Vec::new());
+    for seed in 0..24 {
+        let ((mut widened, parameters), bits) = (arbitrary::model(seed), 30 + seed as u32 % 3);
+        for stage in &mut widened.stages {
+            if let Stage::Linear(linear) = stage {
+                linear.accumulator_bits = linear.accumulator_bits.max(bits);
+            }
+        }
+        let served = serve_model(arbitrary::with_card((widened, parameters)));
+        let query = mixture(plan(&served), 2, Trust::Nobody, seed);
+        let codes = arbitrary::codes(plan(&served), 2, seed);
+        assert_eq!(pair.query(&served, &query, &codes).0, plain(&served, &codes), "seed {seed}");
+        let stages = query.schedule.lattice_terms().into_iter().map(|it| &query.plan.stages[it.0]);
+        widest.extend(stages.filter_map(Stage::linear).map(|it| it.accumulator_bits));
+    }
+    assert!((30..=32).all(|bits| widest.contains(&bits)));
+}
+
+#[test]
 fn every_backend_works_with_every_other() {
     for of_server in Backend::available() {
         for of_client in Backend::available() {
