@@ -168,6 +168,10 @@ impl Blueprint {
             return spans;
         }
         let (tensor, lookup) = (&self.graph.tensors[id], self.graph.lookup_of(id));
+        // A divisor is guarded wherever its codes end, flat or not.
+        let by_channel = lookup.filter(|(it, result)| {
+            it.tables.len() == tensor.channels && result.is_periodic() && !self.graph.is_divisor(id)
+        });
         let best = |(channel, (&cover, &reach)): (usize, (&Span, &Span))| {
             let limits = self.graph.limits(id, channel);
             let possible = clipped(reach, limits);
@@ -188,17 +192,19 @@ impl Blueprint {
                     span[end] = possible[end];
                 }
             }
-            if let Some((Lookup { curve, tables, .. }, result)) = lookup
-                && result.is_periodic()
-                && tables.len() == tensor.channels
-                // A divisor is guarded wherever its codes end, flat or not.
-                && !self.graph.is_divisor(id)
-            {
+            if let Some((Lookup { curve, tables, .. }, _)) = by_channel {
                 // An index that goes on to where its curve is flat needs no guard.
                 let more = length(span) / 2.0;
                 let wide = clipped([span[0] - more, span[1] + more], possible);
-                let flat = unsaturated(|x| tables[channel].at(curve, x as f32).into(), wide, bits);
-                span = [0, 1].map(|end| if flat[end] == wide[end] { span[end] } else { flat[end] });
+                let function = |x: f64| f64::from(tables[channel].at(curve, x as f32));
+                let flat = unsaturated(function, wide, bits);
+                for end in (0..2).filter(|&end| flat[end] != wide[end]) {
+                    // A curve that dips can pass for flat, and its guard would then refuse ordinary rows.
+                    let is_cut = (span[end] - flat[end]) * OUTWARDS[end] > 0.0;
+                    if !is_cut || is_flat(function, flat, [flat[end], possible[end]], bits) {
+                        span[end] = flat[end];
+                    }
+                }
                 span[1] = span[1].max(span[0]);
             }
             let is_plain = lookup.is_none() && limits != UNLIMITED;

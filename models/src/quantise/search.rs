@@ -31,8 +31,10 @@ pub const START: Widths =
 const ESTIMATES: usize = 3;
 const TRIALS: usize = 5;
 const TRIALS_IF_LARGE: usize = 2;
-/// The widest sums that lattice products take, and how far those of a large network are narrowed.
-const LATTICE_BITS: u32 = 30;
+/// Close calls can ask more of a large network than any widths give. Its bytes are dear, so within
+/// its tolerance it stops at this many times the least error.
+const NEAR_ENOUGH_IF_LARGE: f64 = 1.5;
+/// How far the sums of a large network are narrowed for the sake of lattice products.
 const NARROWEST_LIMIT: u32 = 24;
 /// More fixed bits are used only if they leave at most this share of the squared error. A smaller
 /// gain could be undone by the luck of rounding.
@@ -64,24 +66,21 @@ impl<'a> Search<'a> {
     }
 
     /// A large network costs many times as much without lattice products, which no slope of a price
-    /// shows. So its sums are held to their limits, as far as its tolerance allows.
+    /// shows. So if its sums are too noisy for them they are narrowed, as far as its tolerance allows.
     pub fn cheapest(
         &self,
         yardstick: &Yardstick,
         is_affordable: fn(&Plan) -> bool,
     ) -> Result<Candidate, Error> {
-        let (Blueprint { graph, goals, .. }, any): (_, fn(&Plan) -> bool) =
-            (self.blueprint, |_| true);
-        for is_allowed in [is_affordable, any].into_iter().filter(|_| graph.is_large()) {
-            match self.cheapest_within(LATTICE_BITS, is_allowed, yardstick) {
-                Ok(it) if yardstick.fits(goals, &it).iter().all(Fit::is_within_tolerance) => {
-                    return Ok(it);
-                }
-                Ok(_) | Err(Error::TooWide) => {}
-                Err(error) => return Err(error),
-            }
+        let widest = self.cheapest_within(MAX_BITS, |_| true, yardstick)?;
+        if !self.blueprint.graph.is_large() || is_affordable(&widest.plan) {
+            return Ok(widest);
         }
-        self.cheapest_within(MAX_BITS, any, yardstick)
+        match self.cheapest_within(MAX_BITS - 1, is_affordable, yardstick) {
+            Ok(it) if self.is_faithful(&it, yardstick) => Ok(it),
+            Ok(_) | Err(Error::TooWide) => Ok(widest),
+            Err(error) => Err(error),
+        }
     }
 
     /// With accumulators of at most `widest` bits, and fewer until a plan `is_allowed`.
@@ -91,12 +90,14 @@ impl<'a> Search<'a> {
         is_allowed: fn(&Plan) -> bool,
         yardstick: &Yardstick,
     ) -> Result<Candidate, Error> {
-        let trials = if self.blueprint.graph.is_large() { TRIALS_IF_LARGE } else { TRIALS };
+        let (is_large, goals) = (self.blueprint.graph.is_large(), &self.blueprint.goals);
+        let trials = if is_large { TRIALS_IF_LARGE } else { TRIALS };
         let mut menu = self.first_menu(widest);
         for _ in 1..ESTIMATES {
             menu = self.menu(&menu.pick(1.0, CHEAP).0, |id| self.bits(id));
         }
-        let (mut target, mut bracket, mut tried) = (1.0, [0.0, f64::MAX], Vec::new());
+        let floor = if is_large { NEAR_ENOUGH_IF_LARGE * menu.least_error(MAX_BITS) } else { 0.0 };
+        let (mut target, mut bracket, mut tried) = (floor.max(1.0), [0.0, f64::MAX], Vec::new());
         let mut best: Option<((f64, u64), Candidate)> = None;
         while tried.len() < trials {
             let (widths, estimate) = menu.pick(target, CHEAP);
@@ -111,13 +112,15 @@ impl<'a> Search<'a> {
                 menu = self.menu(&narrower, |id| self.bits(id));
                 continue;
             };
-            let error = yardstick.measure(&self.blueprint.goals, &candidate);
+            let error = yardstick.measure(goals, &candidate);
+            let is_near_enough =
+                floor > 1.0 && error > 1.0 && self.is_faithful(&candidate, yardstick);
             let cost = (self.cost)(&candidate.plan);
             let rank = (error.max(1.0), cost);
             if best.as_ref().is_none_or(|best| rank < best.0) {
                 best = Some((rank, candidate));
             }
-            if error <= 1.0 && (error > 0.8 || cost as f64 <= CHEAP) {
+            if is_near_enough || (error <= 1.0 && (error > 0.8 || cost as f64 <= CHEAP)) {
                 break;
             }
             // Estimates that passed and failed enclose the next.
@@ -161,12 +164,16 @@ impl<'a> Search<'a> {
             }
             (error, best) = narrower;
         }
-        let misses = !yardstick.fits(goals, &best).iter().all(Fit::is_within_tolerance);
+        let misses = !self.is_faithful(&best, yardstick);
         let more_help = match finer.first().filter(|_| misses) {
             Some(&more) => build(more)?.0 < MEASURED_GAIN * error,
             None => false,
         };
         Ok((best, more_help))
+    }
+
+    fn is_faithful(&self, candidate: &Candidate, yardstick: &Yardstick) -> bool {
+        yardstick.fits(&self.blueprint.goals, candidate).iter().all(Fit::is_within_tolerance)
     }
 
     fn candidate(&self, widths: &[Widths]) -> Result<Candidate, Error> {

@@ -149,3 +149,21 @@ fn units_that_weight_decay_has_switched_off_starve_no_others() {
     let model = builder.compile(&builder.settings(Reveal::Scores)).unwrap();
     assert!(builder.agreements(&model)[0].largest_error.unwrap() < 0.02);
 }
+
+#[test]
+fn a_curve_that_dips_is_not_taken_for_flat_there() {
+    // Each channel's least sum is a little further past the bottom of SiLU's dip.
+    let mut builder = Builder::new(1, 0);
+    let bias: Vec<f32> = (0..200).map(|channel| -1.7 - 0.002 * channel as f32).collect();
+    let (geometry, weights) = (Geometry::dense(1, bias.len()), vec![128.0; bias.len()]);
+    let sums = builder.push(Operation::Linear { input: 0, geometry, weights, bias });
+    let silu = vec![Step::Input, Step::Unary(Unary::Sigmoid, 0), Step::Binary(Binary::Mul, 0, 1)];
+    let hidden =
+        builder.activate(sums, Activation::Curve(Curve::Formula(Formula::new(silu).unwrap())));
+    let builder = builder.ending(hidden, 4, Transform::Identity);
+    let ranges = vec![Range { low: 0.0, high: 1.0 }];
+    let settings = Settings { ranges, bits: Some(9), ..builder.settings(Reveal::Scores) };
+    let rows = Rows::new(1, (0..=40).map(|row| row as f32 / 40.0).collect());
+    let model = from_rows(&builder.network, &settings, &rows, &wires).unwrap();
+    assert!(errors(&builder.network, &model, &rows).iter().all(Option::is_some));
+}
