@@ -49,7 +49,7 @@ impl Axis {
     }
 
     /// Each kernel position at which an output reads `input`, with that output.
-    fn readers(self, input: usize) -> impl Iterator<Item = (usize, usize)> + Clone {
+    pub fn readers(self, input: usize) -> impl Iterator<Item = (usize, usize)> + Clone {
         (0..self.kernel).filter_map(move |tap| {
             let offset = (input + self.padding).checked_sub(tap * self.dilation)?;
             let output = offset / self.stride;

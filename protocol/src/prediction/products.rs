@@ -52,14 +52,18 @@ fn weight_blocks(geometry: &Geometry, weights: &[i32]) -> Wire<Block> {
 pub(super) fn bytes(term: &Term, rows: usize, [input_bits, sum_bits]: [usize; 2]) -> u64 {
     let geometry = in_blocks(&term.geometry);
     let channels = geometry.input_channels();
-    let runs = (0..geometry.inputs()).step_by(channels).map(|first| {
-        let present = match &term.view {
-            View::Whole => channels,
-            view => (first..first + channels).filter_map(|input| view.source(input)).count(),
-        };
-        present * geometry.runs(first).count()
-    });
-    let blocks = rows * runs.sum::<usize>() * geometry.outputs_per_group;
+    let [down, across] = [&geometry.rows, &geometry.columns]
+        .map(|axis| (0..axis.input).map(|input| axis.readers(input).count()).collect::<Vec<_>>());
+    let runs = match &term.view {
+        View::Whole => channels * down.iter().sum::<usize>() * across.iter().sum::<usize>(),
+        View::Picked(places) => {
+            let readers = down.iter().flat_map(|y| across.iter().map(move |x| y * x));
+            let is_read = places.map(false, |_| true);
+            let present = is_read.chunks(channels).map(|it| it.iter().filter(|&&it| it).count());
+            present.zip(readers).map(|(present, readers)| present * readers).sum()
+        }
+    };
+    let blocks = rows * runs * geometry.outputs_per_group;
     corrections(blocks, term.geometry.outputs_per_group == 1, [input_bits, sum_bits])
 }
 
