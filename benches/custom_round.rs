@@ -1,4 +1,4 @@
-//! A custom job's round from Rust: what `python/round.py` is compared with.
+//! A custom job's round from Rust, which every site verifies: what `python/round.py` is compared with.
 //!
 //! `cargo bench --bench custom_round -- SITES PARAMETERS` prints one line of JSON.
 

@@ -77,15 +77,13 @@ fn keep_model(model: Model) {
 /// Both directions of an honest job, and its model.
 fn keep_job(job: u8, schedule: &Schedule) {
     let (mut coordinator, mut site) = (Coordinator::new(schedule, None).unwrap(), site(schedule));
-    let mut sums = vec![job];
+    let (mut sums, mut told) = (vec![job], vec![job]);
     while let Some(request) = coordinator.request() {
-        let bulk = request.bulk.bytes();
-        let header = framed!(ToSite::Bulk { bytes: bulk.len() as u64 });
-        let (step, detail) = (request.step, request.detail.clone());
-        let asked = framed!(ToSite::Request { step, detail, receipts: Vec::new() });
-        keep("site", &[&[job][..], &header, bulk, &asked].concat());
-
         let term = site.answer(&request, |_| Ok(())).unwrap();
+        told.extend(framed!(ToSite::Request { step: request.step, digest: request.digest() }));
+        told.extend(framed!(ToSite::Claim { step: request.step }));
+        told.extend(&*term.to_le_bytes());
+        keep("site", &told);
         sums.extend(framed!(ToCoordinator::Vector));
         sums.extend(&*term.to_le_bytes());
         coordinator.absorb(&term, 1).unwrap();

@@ -6,20 +6,19 @@ use std::sync::{Arc, LazyLock};
 use tacita_crypto::identity::Identity;
 use tacita_federation::aggregation::messages::ToSite;
 use tacita_federation::aggregation::site::{Advertised, Agreed, Sharing};
-use tacita_federation::aggregation::{Cohort, Roster, Round};
-use tacita_federation::{Bulk, Request};
+use tacita_federation::aggregation::{Claim, Cohort, Evidence, Roster, Round};
+use tacita_federation::{Coordinator, Words};
 use tacita_fuzz::{SCHEDULES, peer_sending, site};
 
 static SITES: LazyLock<[Identity; 4]> = LazyLock::new(|| [(); 4].map(|()| Identity::generate()));
 
-fn advertised(place: usize) -> Advertised {
+fn round() -> Round {
     let roster = Roster::new([0; 32], SITES.iter().map(Identity::public).collect(), Some(3), 0);
-    Advertised::new(
-        Round::new(Arc::new(roster.unwrap()), 0, [0; 32], Cohort::Quorum),
-        &SITES[place],
-        Default::default(),
-        Default::default(),
-    )
+    Round::new(Arc::new(roster.unwrap()), 0, [0; 32], Cohort::Quorum)
+}
+
+fn advertised(place: usize) -> Advertised {
+    Advertised::new(round(), &SITES[place], Default::default(), Default::default())
 }
 
 /// The first site after an honest exchange of keys, whose signatures no fuzzer would find.
@@ -35,17 +34,23 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Some((&job, bytes)) = bytes.split_first() else { return };
     let Some(schedule) = SCHEDULES.get(usize::from(job)) else { return };
     let (mut site, mut coordinator) = (site(schedule), peer_sending(bytes));
-    let mut bulk = Bulk::default();
+    // A site that lies can make any sum pass, so this one takes each that is claimed.
+    let mut follower = Coordinator::new(schedule, None).unwrap();
     while let Ok(message) = coordinator.receive(bytes.len()) {
+        let (Some(request), Some(step)) = (follower.request(), follower.step()) else { return };
         match message {
-            ToSite::Bulk { bytes: length } if length <= bytes.len() as u64 => {
-                bulk = Bulk::new(coordinator.take(length as usize).into());
-            }
-            ToSite::Request { step, detail, .. } => {
-                let request = Request { step, bulk: bulk.clone(), detail };
+            ToSite::Request { .. } => {
                 let Ok(term) = site.answer(&request, |_| Ok(())) else { return };
-                let step = &schedule.steps()[step as usize];
                 assert_eq!((term.width(), term.len()), (step.width, step.words));
+            }
+            ToSite::Claim { .. } => {
+                let Ok(claim) = Claim::receive(&mut coordinator, &step) else { return };
+                site.gauge(request.step, claim.words(), 1);
+                let Ok(()) = follower.absorb(claim.words(), 1) else { return };
+            }
+            ToSite::Settled { evidence: Evidence::Summed(proof), .. } => {
+                let claim = Claim::new(Words::U64(Vec::new()));
+                return assert!(proof.check(&round(), &claim).is_err(), "a forged proof passed");
             }
             ToSite::Adverts(mut adverts) => {
                 let own = advertised(0);

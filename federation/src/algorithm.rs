@@ -8,7 +8,8 @@ use crate::{Input, Outcome, Product, Report, Request, Result, SecretRng, Step, W
 
 /// One job's way of learning from sums.
 pub trait Algorithm: Send + Sync {
-    /// Every sum that the job may take, in order. The last request carries the job's result.
+    /// Every sum that the job may take, in order. The last is always asked for. Its request carries the
+    /// job's result, which its sum leaves alone.
     fn steps(&self) -> Vec<Step>;
 
     /// Set if each term under an epsilon covers only a sample of the rows, which its [`Member`] draws
@@ -40,8 +41,9 @@ pub trait Scoring {
     fn scores(&self, scorer: &[u8], rows: &Rows) -> Result<Vec<f32>>;
 }
 
-/// The coordinator's half. It sees only sums, and given the same ones it makes the same requests,
-/// but for those that [carry a model](Step::carries_model).
+/// The half that learns from sums. The coordinator and every site each run one, and all must get the
+/// same requests and product, bit for bit, on any processor. A model in a request therefore has the
+/// default version; the product is given its own later.
 pub trait Leader: Send {
     /// The request for `step`, or `None` to leave that step out, as when a fit has converged. Asked
     /// again, also after saving and resuming, it is the same. Any earlier sum may have been given up
@@ -84,6 +86,11 @@ pub trait Member: Send {
         outcome: &mut Outcome,
     ) -> Result<Words>;
 
+    /// Sets the proven sum of the request that it last answered beside its own part, if that is an update.
+    fn gauge(&self, _sum: Sum) -> Option<Gauge> {
+        None
+    }
+
     /// What it must know after a restart. That is on disk before anything is sent.
     fn save(&self) -> Vec<u8> {
         Vec::new()
@@ -101,4 +108,17 @@ pub struct Sum<'a> {
     pub sites: usize,
     /// The standard deviation of the noise in each word; 0 without an epsilon.
     pub noise: f64,
+}
+
+/// A round's update, and one site's part in it. It never leaves that site.
+#[derive(Clone, Copy, Debug)]
+pub struct Gauge {
+    /// The size of the sites' mean update, such as its L2 norm, less whatever noise may explain.
+    pub length: f64,
+    /// That of the update which this site would have made alone, in the same unit.
+    pub own_length: f64,
+    /// The rows that all sites have declared together, if they have.
+    pub rows: Option<f64>,
+    /// This site's.
+    pub own_rows: f64,
 }

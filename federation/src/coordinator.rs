@@ -1,6 +1,9 @@
-//! The coordinator's end of any job: a state machine that asks and absorbs.
+//! The asking end of any job: a state machine that makes requests and absorbs their sums.
+//!
+//! In a federated job every party runs one, within its [`Transcript`](crate::aggregation::Transcript).
 
 use serde::{Deserialize, Serialize};
+use tacita_plan::card::Version;
 
 use crate::algorithm::{Leader, Sum};
 use crate::sum::to_bytes;
@@ -35,7 +38,7 @@ impl Coordinator {
         coordinator.find_request().map(|()| coordinator)
     }
 
-    /// Store this before sending the next request: sites refuse to go back.
+    /// All that it takes to continue.
     pub fn save(&self) -> Vec<u8> {
         let mut bytes = to_bytes(&self.progress);
         self.leader.save(&mut bytes);
@@ -68,7 +71,7 @@ impl Coordinator {
         ensure!(fits, Error::ImplausibleSum(open.purpose));
         let is_whole = sites >= self.schedule.sites();
         ensure!(is_whole || open.may_miss_sites, Error::MissingSites(open.purpose));
-        let noise = self.schedule.noise(step).map_or(0.0, |noise| noise.deviation_over(sites));
+        let noise = self.schedule.deviation(step, sites);
         if let Some(round) = open.round {
             self.progress.report.round(round).sites = sites;
         }
@@ -83,7 +86,7 @@ impl Coordinator {
     /// If the job is done.
     pub fn abandon(&mut self) -> Result<()> {
         let step = &self.schedule.steps()[self.progress.step];
-        ensure!(step.may_miss_sites || step.dispensable, Error::MissingSites(step.purpose));
+        ensure!(step.may_be_given_up(), Error::MissingSites(step.purpose));
         if let Some(round) = step.round {
             self.progress.report.round(round).rolled_back = Some("it was interrupted".into());
         }
@@ -140,5 +143,6 @@ pub fn train(
         coordinator.absorb(&plain_sum(sites, &request)?, sites.len())?;
         watch(coordinator.report());
     }
-    coordinator.outcome()
+    let outcome = coordinator.outcome()?;
+    Ok(Outcome { product: outcome.product.with_version(Version::fresh()), ..outcome })
 }

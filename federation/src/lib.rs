@@ -52,6 +52,7 @@ pub mod wide;
 // Jobs among several parties.
 pub mod aggregation;
 pub mod format1;
+pub mod scrutiny;
 pub mod state;
 
 pub use classification::{Confusion, Recall};

@@ -8,7 +8,7 @@ use crate::step::shares;
 use crate::{Error, Exposure, Job, Result, Step, kinds};
 
 const NO_PRIVACY: &str = "There is no differential privacy: the sums and the model can reveal rows, \
-    above all of a class that only this site holds, or if the coordinator cheats.\n";
+    above all of a class that only this site holds, or if a site helps the coordinator to cheat.\n";
 
 /// A job with its algorithm, its steps and their noise. Cheap to clone.
 #[derive(Clone)]
@@ -35,7 +35,9 @@ impl Schedule {
         algorithm: impl FnOnce(Arc<Job>, usize) -> Result<Arc<dyn Algorithm>>,
     ) -> Result<Self> {
         job.check_federated().map_err(Error::Job)?;
-        Self::new(job, algorithm, [job.sites.len(), job.threshold(), job.privacy.colluders])
+        // Of two sites, each can take its own term from a sum, whatever the job says of colluders.
+        let colluders = if job.sites.len() == 2 { 1 } else { job.privacy.colluders };
+        Self::new(job, algorithm, [job.sites.len(), job.threshold(), colluders])
     }
 
     /// For one machine, which adds all the noise itself.
@@ -115,11 +117,16 @@ impl Schedule {
         Some(privacy::joint_epsilon(&[Cost { rho, ..self.budget? }], self.job.privacy.delta))
     }
 
+    /// Of the noise in each word of the sum of `step` over so many `sites`; 0 without an epsilon.
+    pub(crate) fn deviation(&self, step: usize, sites: usize) -> f64 {
+        self.noise(step).map_or(0.0, |noise| noise.deviation_over(sites))
+    }
+
     /// What the job releases, for a site to read before it joins.
     pub fn describe(&self) -> String {
         let Self { job, sites, .. } = self;
         let mut text = format!(
-            "Job {:?} gives the coordinator these sums over {sites} sites, and no site's own part:\n",
+            "Job {:?} gives the coordinator and every site these sums over {sites} sites, and no site's own part:\n",
             job.name
         );
         let mut purposes: Vec<(&Step, usize)> = Vec::new();
@@ -133,7 +140,7 @@ impl Schedule {
             let times = if times == 1 { "once".into() } else { format!("{times} times") };
             text += &format!("  - {} ({times})\n", step.purpose);
         }
-        text += "The coordinator and every site get the final model.\n";
+        text += "Each site verifies every sum, and makes the final model from them itself.\n";
         text += &match job.epsilon() {
             Some(epsilon) => format!(
                 "Noise gives each row differential privacy with epsilon {epsilon} and delta {:e}, \
@@ -142,6 +149,10 @@ impl Schedule {
             ),
             None => NO_PRIVACY.into(),
         };
+        if *sites == 2 {
+            text +=
+                "With two sites, each can work out the other's part, so each adds all the noise.\n";
+        }
         if self.steps.iter().any(|step| step.may_miss_sites) {
             text += &format!(
                 "A training round goes on with {} sites. Comparing rounds with and without a site \

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use tacita_crypto::primitives::random_bytes;
 use zeroize::{Zeroize, ZeroizeOnDrop};
 
-use crate::algorithm::Member;
+use crate::algorithm::{Gauge, Member, Sum};
 use crate::{
     Digest, Error, Fingerprint, Input, Outcome, Request, Result, Schedule, SecretRng, Words,
 };
@@ -108,6 +108,13 @@ impl Site {
             noise.add_to(&mut term, &mut secret);
         }
         Ok(term)
+    }
+
+    /// Sets the proven sum of `step`, over so many `sites`, beside this site's term, if it has one.
+    pub fn gauge(&self, step: u32, words: &Words, sites: usize) -> Option<Gauge> {
+        self.account.last.as_ref().filter(|last| last.step == step)?;
+        let (step, noise) = (step as usize, self.schedule.deviation(step as usize, sites));
+        self.member.gauge(Sum { step, words, sites, noise })
     }
 
     /// The columns that this site's terms are made from; none if its own trainer makes them.

@@ -17,6 +17,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
 
+use crate::aggregation::{Agreement, Transcript};
 use crate::sum::{from_bytes, to_bytes};
 use crate::{Bulk, Digest, Error, Request, Result};
 
@@ -24,6 +25,8 @@ use crate::{Bulk, Digest, Error, Request, Result};
 const FORMAT: &[u8] = b"tacita state 2\n";
 const ANY_FORMAT: &[u8] = b"tacita state ";
 
+/// What [`Transcript::save`] gave at the latest milestone.
+const CHECKPOINT: &str = "checkpoint";
 /// The job's last request, which carries its result.
 const RESULT: &str = "result";
 
@@ -56,7 +59,7 @@ pub struct Folder {
     /// Locked while it is open.
     handle: File,
     /// How often each record that has been looked at was written.
-    turns: BTreeMap<&'static str, u64>,
+    turns: BTreeMap<String, u64>,
     mended: Vec<PathBuf>,
 }
 
@@ -78,7 +81,7 @@ impl Folder {
     }
 
     /// The newer whole copy, from which the other is written anew if it differs.
-    pub fn read(&mut self, name: &'static str) -> Result<Option<Zeroizing<Vec<u8>>>> {
+    pub fn read(&mut self, name: &str) -> Result<Option<Zeroizing<Vec<u8>>>> {
         let paths = self.copies(name);
         let mut found = [self.find(&paths[0])?, self.find(&paths[1])?];
         let turn_of = |found: &Found| match found {
@@ -99,12 +102,12 @@ impl Folder {
                 .map_err(|cause| refusal(&paths[other], format!("cannot be mended: {cause}")))?;
             self.mended.extend(turns[other].is_none().then(|| paths[other].clone()));
         }
-        self.turns.insert(name, turn.wrapping_add(1));
+        self.turns.insert(name.into(), turn.wrapping_add(1));
         Ok(Some(content))
     }
 
     /// Replaces a record with `parts`, whole or not at all, and returns once that is on disk.
-    pub fn write(&mut self, name: &'static str, parts: &[&[u8]]) -> io::Result<()> {
+    pub fn write(&mut self, name: &str, parts: &[&[u8]]) -> io::Result<()> {
         if !self.turns.contains_key(name) {
             self.read(name).map_err(io::Error::other)?;
         }
@@ -122,12 +125,12 @@ impl Folder {
         if turn == 0 {
             self.handle.sync_all().map_err(|cause| at(&self.path, cause))?;
         }
-        self.turns.insert(name, turn.wrapping_add(1));
+        self.turns.insert(name.into(), turn.wrapping_add(1));
         Ok(())
     }
 
     /// Removes both copies, if there are any.
-    pub fn remove(&mut self, name: &'static str) -> io::Result<()> {
+    pub fn remove(&mut self, name: &str) -> io::Result<()> {
         self.turns.remove(name);
         self.copies(name).iter().try_for_each(|path| match fs::remove_file(path) {
             Err(cause) if cause.kind() != io::ErrorKind::NotFound => Err(at(path, cause)),
@@ -136,14 +139,28 @@ impl Folder {
     }
 
     /// Like [`Self::read`], for what [`Self::write_value`] wrote.
-    pub fn read_value<T: DeserializeOwned>(&mut self, name: &'static str) -> Result<Option<T>> {
+    pub fn read_value<T: DeserializeOwned>(&mut self, name: &str) -> Result<Option<T>> {
         let bytes = self.read(name)?;
         bytes.map(|bytes| from_bytes(&bytes).ok_or_else(|| self.lost(name))).transpose()
     }
 
     /// Like [`Self::write`], for one value.
-    pub fn write_value(&mut self, name: &'static str, value: &impl Serialize) -> io::Result<()> {
+    pub fn write_value(&mut self, name: &str, value: &impl Serialize) -> io::Result<()> {
         self.write(name, &[&Zeroizing::new(to_bytes(value))])
+    }
+
+    /// The job as of its latest milestone, or from its start.
+    pub fn transcript(&mut self, agreement: &Agreement) -> Result<Transcript> {
+        Transcript::new(agreement, self.read(CHECKPOINT)?.as_ref().map(|saved| &saved[..]))
+    }
+
+    /// Stores the transcript if it is at a milestone.
+    pub fn keep_milestone(&mut self, transcript: &Transcript) -> io::Result<()> {
+        if !transcript.is_at_milestone() {
+            return Ok(());
+        }
+        let [course, leader] = transcript.save();
+        self.write(CHECKPOINT, &[&course, &leader])
     }
 
     /// The request that carries the job's result, once it has been kept.
@@ -155,6 +172,11 @@ impl Folder {
     /// Stores the request that carries the job's result.
     pub fn keep_last_request(&mut self, request: &Request) -> io::Result<()> {
         self.write_value(RESULT, &(request.step, &request.detail, request.bulk.bytes()))
+    }
+
+    /// The error for a transcript that later records do not follow from.
+    pub fn lost_transcript(&self) -> Error {
+        self.lost(CHECKPOINT)
     }
 
     /// The error for a result that should be there.
@@ -190,13 +212,13 @@ impl Folder {
     }
 
     /// Passes a record that has no whole copy only if it has no file at all.
-    fn absent(&mut self, name: &'static str) -> Result<()> {
+    fn absent(&mut self, name: &str) -> Result<()> {
         for path in self.copies(name) {
             if let Found::Unusable(why) = self.find(&path)? {
                 return Err(refusal(&path, format!("{why}, and has no usable copy")));
             }
         }
-        self.turns.insert(name, 0);
+        self.turns.insert(name.into(), 0);
         Ok(())
     }
 

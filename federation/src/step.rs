@@ -20,10 +20,6 @@ pub struct Step {
     pub may_miss_sites: bool,
     /// Whether the job may end without this sum, when a site is gone. It is never taken in part.
     pub dispensable: bool,
-    /// Whether the sites compare the request before any of them works on it.
-    pub compared_first: bool,
-    /// Whether the request holds a model, which gets a new version each time that it is made.
-    pub carries_model: bool,
     /// The limit on a request's bulk and detail together.
     pub max_request_bytes: usize,
     /// Needed by every step of a job with an epsilon.
@@ -58,6 +54,11 @@ impl Step {
     /// The same as part of a training round, which may go on without a site.
     pub fn in_round(self, round: u32) -> Self {
         Self { round: Some(round), may_miss_sites: true, ..self }
+    }
+
+    /// Whether the job can go on without this sum.
+    pub fn may_be_given_up(&self) -> bool {
+        self.may_miss_sites || self.dispensable
     }
 
     pub(crate) fn check_size(&self) -> Result<()> {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use bytemuck::cast_slice;
 use ring::digest::{Context, SHA256};
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result};
 
@@ -53,19 +53,14 @@ impl Bulk {
         Self { digest: digest(&[&bytes]), bytes: Arc::new(bytes) }
     }
 
-    /// As they are sent.
+    /// The content.
     pub fn bytes(&self) -> &[u8] {
         &self.bytes
     }
 
-    /// Tells whether a site holds these bytes already.
+    /// Of the content.
     pub fn digest(&self) -> Digest {
         self.digest
-    }
-
-    /// The memory, for use again; none if a copy still needs it.
-    pub fn recycle(self) -> Vec<u8> {
-        Arc::into_inner(self.bytes).unwrap_or_default()
     }
 }
 
@@ -75,19 +70,12 @@ impl Default for Bulk {
     }
 }
 
-/// Lets a transport send the bytes without copying them.
-impl AsRef<[u8]> for Bulk {
-    fn as_ref(&self) -> &[u8] {
-        &self.bytes
-    }
-}
-
-/// What the coordinator tells every site for one step.
+/// What every site works on in one step. It never travels: each party has it from its own `Leader`.
 #[derive(Clone)]
 pub struct Request {
     /// The place in the schedule.
     pub step: u32,
-    /// Sent only when it changes.
+    /// Hashed only when it changes.
     pub bulk: Bulk,
     /// Whatever else the algorithm's halves have agreed on.
     pub detail: Vec<u8>,
@@ -116,13 +104,23 @@ impl Request {
 }
 
 /// The size of a term's words.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Width {
     /// For long terms, such as weights.
     U32,
     /// For counts, and numbers that need the room.
     #[default]
     U64,
+}
+
+impl Width {
+    /// Of one word.
+    pub fn bytes(self) -> usize {
+        match self {
+            Self::U32 => size_of::<u32>(),
+            Self::U64 => size_of::<u64>(),
+        }
+    }
 }
 
 /// One site's term, or a sum of terms. Addition wraps.

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use tacita_data::Rows;
 use zeroize::Zeroizing;
 
-use crate::card::{Answer, Card, CardFields, EncodeError, Encoded};
+use crate::card::{Answer, Card, CardFields, EncodeError, Encoded, Version};
 use crate::integer::wisard::BLOCK_ROWS;
 use crate::integer::{self, Invalid, Parameters};
 use crate::{FormatError, Kind, LoadError, format1, read_model_file, write_atomically};
@@ -32,6 +32,11 @@ impl Model {
     /// parameters.
     pub fn with_onnx(self, onnx: Vec<u8>) -> Self {
         Self { onnx: Some(Zeroizing::new(onnx)), ..self }
+    }
+
+    /// The same model under another version.
+    pub fn with_version(self, version: Version) -> Self {
+        Self { card: self.card.with_version(version), ..self }
     }
 
     /// The ONNX file from [`Self::with_onnx`], if any.

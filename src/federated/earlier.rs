@@ -18,7 +18,9 @@ pub const ARRAYS_FILE: &str = "arrays-so-far.npz";
 pub fn remains(job: &Job, state: &Path) -> Result<Option<Remains>> {
     let Some(remains) = format1::read(state, job)? else { return Ok(None) };
     if remains.is_final {
-        output::note("an earlier version finished this job's training");
+        output::note(
+            "an earlier version finished this job's training; sites did not verify its sums",
+        );
     } else if remains.outcome.arrays().is_none() {
         if let Some(network) = &remains.network {
             Guard::default().claim(&state.join(NETWORK_FILE))?.write(network)?;
@@ -67,6 +69,8 @@ pub fn way_on(job: &Job, state: &Path, remains: &Remains) -> String {
     };
     format!(
         "an earlier version left this job unfinished, and this one takes other sums, so it cannot \
-         resume.\n{has}\nTo go on, {begin}, with a new state folder at every party.\n{privacy}"
+         resume.\n{has}\nTo go on, {begin}, with a new state folder at every party. Sites verify \
+         every sum from then on, but cannot verify how the earlier version made a starting file.\n\
+         {privacy}"
     )
 }

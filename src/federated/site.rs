@@ -13,23 +13,30 @@ pub fn join(job: &Agreement, options: &SiteOptions, input: Input) -> Result<Outc
     let (participant, levels) = open(job, options, input)?;
     output::note(format_args!("connecting to {}", options.server));
     let mut shown = String::new();
-    let Finished { outcome, confirmed, .. } = participant.run(|event| match event {
-        Event::Connected => output::note("joined"),
-        Event::Disconnected(why) => {
-            output::note(format_args!("waiting for the coordinator ({why})"))
-        }
-        Event::Asked(step) if name(step) != shown => {
-            shown = name(step);
-            output::note(format_args!("working on {shown}"));
-        }
-        Event::Asked(_) | Event::Sending { .. } => {}
-    })?;
+    let Finished { outcome, concerns, rows, confirmed, .. } =
+        participant.run(|event| match event {
+            Event::Connected => output::note("joined"),
+            Event::Disconnected(why) => {
+                output::note(format_args!("waiting for the coordinator ({why})"))
+            }
+            Event::Asked(step) if name(step) != shown => {
+                shown = name(step);
+                output::note(format_args!("working on {shown}"));
+            }
+            Event::Asked(_) | Event::Sending { .. } => {}
+        })?;
     if !confirmed {
         output::note(
-            "the coordinator went away after sending the final model; if it still waits for this \
+            "the coordinator went away after the final model was made; if it still waits for this \
              site, run this command again",
         );
     }
+    if let Some([all, own]) = rows {
+        output::note(format_args!(
+            "the sites declared {all:.0} training rows; this site has {own:.0}"
+        ));
+    }
+    concerns.iter().for_each(|concern| output::note(format_args!("warning: {concern}")));
     outcome.model().iter().flat_map(|model| levels.remarks(model.card())).for_each(output::note);
     Ok(outcome)
 }

@@ -49,6 +49,12 @@ pub enum Error {
          began with, or start the job anew at every party"
     )]
     StateLost,
+    /// The coordinator has no proof of this step, or one that this site has forgotten signing.
+    #[error(
+        "the job has gone past step {0} in a way that this site cannot verify. If its state folder \
+         is not its latest, give that; otherwise the coordinator has left a sum out"
+    )]
+    Behind(u32),
     /// The named peer has forgotten the sums that it took part in.
     #[error(
         "site {0} has come back with a new state folder, and going on could reveal its data. It \
@@ -120,7 +126,7 @@ impl Error {
     /// For an error that this site would meet again, until some other party's folder is put right.
     pub(super) fn stop(&self) -> Option<Stop> {
         let cause = match self {
-            Self::PeerBeganAgain(_) | Self::ChangedTerm(_) => self.to_string(),
+            Self::PeerBeganAgain(_) | Self::ChangedTerm(_) | Self::Behind(_) => self.to_string(),
             Self::Job(Replayed { .. } | ChangedRequest(_)) => format!(
                 "{self}. The coordinator's state folder is older than the site's, or damaged. Give \
                  its latest folder, or start the job anew at every party"

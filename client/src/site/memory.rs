@@ -5,8 +5,10 @@ use std::io;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
+use tacita_data::ensure;
 use tacita_data::escape::quoted;
-use tacita_federation::aggregation::{Agreement, Commitment, Lineage, Salt};
+use tacita_federation::aggregation::{Agreement, Commitment, Deviation, Lineage, Salt, Transcript};
+use tacita_federation::scrutiny::Readings;
 use tacita_federation::state::Folder;
 use tacita_federation::{Account, Digest, Request, Width, Words};
 use zeroize::Zeroizing;
@@ -21,13 +23,19 @@ const TERM: &str = "term";
 const PEERS: &str = "peers";
 const FINISHED: &str = "finished";
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 struct Standing {
     /// `None` until the site has begun. Till then the folder is free for another job.
     account: Option<Account>,
     lineage: Lineage,
     /// The latest step for which this site signed a list of survivors.
     endorsed: Option<u32>,
+    /// The latest step for which it signed a tag, and the claim's digest.
+    tagged: Option<(u32, Digest)>,
+    /// The furthest that its transcript has come, and the history there. It is on disk before the site
+    /// signs anything in that step.
+    reached: (u32, Digest),
+    readings: Readings,
 }
 
 /// What each site, this one included, has signed, as this site first saw it.
@@ -64,7 +72,7 @@ impl Memory {
         if standing.is_none() && (term.is_some() || peers.is_some() || result.is_some()) {
             return Err(folder.lost(ACCOUNT).into());
         }
-        let fresh = || Standing { account: None, lineage: Lineage::fresh(), endorsed: None };
+        let fresh = || Standing { lineage: Lineage::fresh(), ..Standing::default() };
         let term = term.map(|bytes| Term::parse(&bytes).ok_or(folder.lost(TERM)));
         Ok(Self {
             term: term.transpose()?,
@@ -82,7 +90,36 @@ impl Memory {
 
     pub fn save_account(&mut self, account: &Account) -> io::Result<()> {
         self.standing.account = Some(account.clone());
+        self.save_standing()
+    }
+
+    pub fn save_standing(&mut self) -> io::Result<()> {
         self.folder.write_value(ACCOUNT, &self.standing)
+    }
+
+    pub fn reached(&self) -> (u32, Digest) {
+        self.standing.reached
+    }
+
+    /// Notes that `transcript` has taken `step`. After a restart, it must come by where it was before.
+    pub fn reach(&mut self, step: u32, transcript: &Transcript) -> Result<()> {
+        let (before, now) = (self.standing.reached, (transcript.position(), transcript.history()));
+        if step >= before.0 {
+            self.standing.reached = now;
+        }
+        ensure!(step >= before.0 || now.0 < before.0 || now == before, Deviation::OtherPast.into());
+        if transcript.is_at_milestone() {
+            self.save_standing().map_err(Error::Save)?;
+        }
+        self.folder.keep_milestone(transcript).map_err(Error::Save)
+    }
+
+    pub fn readings(&self) -> &Readings {
+        &self.standing.readings
+    }
+
+    pub fn readings_mut(&mut self) -> &mut Readings {
+        &mut self.standing.readings
     }
 
     pub fn lineage(&self) -> Lineage {
@@ -143,7 +180,27 @@ impl Memory {
 
     pub fn save_endorsement(&mut self, step: u32) -> io::Result<()> {
         self.standing.endorsed = Some(step);
-        self.folder.write_value(ACCOUNT, &self.standing)
+        self.save_standing()
+    }
+
+    pub fn has_tagged(&self, step: u32) -> bool {
+        self.standing.tagged.is_some_and(|(latest, _)| latest >= step)
+    }
+
+    /// Binds the site to one claim for `step`. With tags for two, and a site that lies, a coordinator
+    /// could prove different sums to different sites.
+    pub fn save_claim(&mut self, step: u32, claim: Digest) -> Result<()> {
+        if self.has_tagged(step) {
+            let is_same = self.standing.tagged == Some((step, claim));
+            return is_same.then_some(()).ok_or(Deviation::SecondClaim.into());
+        }
+        self.standing.tagged = Some((step, claim));
+        self.save_standing().map_err(Error::Save)
+    }
+
+    /// Whether it has seen enough sites' keys for `step`, which are signed for the same past as its own.
+    pub fn has_keys_for(&self, step: u32) -> bool {
+        self.peers.step == step && !self.peers.commitments.is_empty()
     }
 
     pub fn has_result(&self) -> bool {

@@ -1,6 +1,7 @@
 //! Taking part in a federated job as a site, whatever the coordinator does.
 
 mod audit;
+mod course;
 mod error;
 mod ledger;
 mod memory;
@@ -16,8 +17,9 @@ use std::time::{Duration, Instant};
 use tacita_crypto::channel::{Channel, Traffic};
 use tacita_crypto::identity::Identity;
 use tacita_data::ensure;
-use tacita_federation::aggregation::Agreement;
-use tacita_federation::{Input, Outcome, Request, Site, Step};
+use tacita_federation::aggregation::{Agreement, Transcript};
+use tacita_federation::scrutiny::{Concern, Trial};
+use tacita_federation::{Input, Outcome, Request, Site, Step, Words};
 use tacita_transport::{Connection, Service};
 
 pub use error::{Error, Result};
@@ -79,6 +81,11 @@ impl Options {
 pub struct Finished {
     /// The job's product, and this site's own test of it.
     pub outcome: Outcome,
+    /// Signs that some site's updates, rows or labels are not what they should be. They are for this
+    /// site's operator: no other party is told, and the site has acted no differently.
+    pub concerns: Vec<Concern>,
+    /// The training rows that all sites have declared, and this site's own, where a round showed them.
+    pub rows: Option<[f64; 2]>,
     /// False if the coordinator was gone before it said that it has the last sum.
     pub confirmed: bool,
     /// Over all connections of this run.
@@ -89,10 +96,14 @@ pub struct Finished {
 pub struct Participant {
     agreement: Agreement,
     identity: Identity,
+    /// In the roster.
+    place: usize,
     options: Options,
     ledger: Ledger,
     memory: Memory,
     site: Site,
+    transcript: Transcript,
+    trial: Trial,
     /// Until the job has begun: its line in the ledger, and what that holds already.
     unrecorded: Option<(Entry, History)>,
     /// Whether the site has answered the last request in this run, and so holds the job's result.
@@ -111,9 +122,10 @@ impl Participant {
         let ledger = Ledger::beside(&options.key, options.accept_changes);
         options.max_epsilon.map(|epsilon| ledger.set_limit(epsilon)).transpose()?;
         let key = identity.public();
-        ensure!(agreement.roster().place_of(key).is_some(), Error::NotInRoster(key));
+        let place = agreement.roster().place_of(key).ok_or(Error::NotInRoster(key))?;
         tacita_transport::resolve(&options.server)?;
-        let memory = Memory::open(&options.state, agreement.roster().job())?;
+        let mut memory = Memory::open(&options.state, agreement.roster().job())?;
+        let (transcript, trial) = (memory.folder.transcript(agreement)?, Trial::of(&input));
         let site = Site::new(agreement, input, memory.account().cloned())?;
         let unrecorded = if memory.account().is_some() {
             ledger.check_whole().map(|()| None)?
@@ -125,10 +137,13 @@ impl Participant {
         Ok(Self {
             agreement,
             identity,
+            place,
             options,
             ledger,
             memory,
             site,
+            transcript,
+            trial,
             unrecorded,
             concluded,
             traffic,
@@ -156,7 +171,7 @@ impl Participant {
             }
             self.check_cancelled()?;
             ensure!(error.is_passing(), error);
-            if last_contact.elapsed() >= LINGER && self.memory.has_result() {
+            if last_contact.elapsed() >= LINGER && self.has_final_model() {
                 break;
             }
             if !std::mem::replace(&mut reported, true) {
@@ -164,14 +179,35 @@ impl Participant {
             }
             thread::sleep(TICK);
         }
-        // The connection is gone, so the coordinator sees nothing of this answer, not even its time.
+        self.conclude()
+    }
+
+    /// Whether enough sites are known to have made the same product.
+    fn has_final_model(&self) -> bool {
+        self.transcript.open().is_none() || self.memory.has_keys_for(self.agreement.last_step())
+    }
+
+    /// The connection is gone, so the coordinator sees nothing of this work, not even its time.
+    fn conclude(mut self) -> Result<Finished> {
+        let folder = &mut self.memory.folder;
+        ensure!(
+            self.transcript.position() >= self.agreement.last_step(),
+            folder.lost_transcript().into()
+        );
         if !self.concluded {
-            let folder = &mut self.memory.folder;
             let last = folder.last_request()?.ok_or_else(|| folder.lost_result())?;
             self.site.answer(&last, |account| self.memory.save_account(account))?;
         }
-        let (outcome, confirmed) = (self.site.outcome().clone(), self.memory.is_finished());
-        Ok(Finished { outcome, confirmed, traffic: self.traffic })
+        let mut outcome = self.site.outcome().clone();
+        outcome.product = match self.transcript.open() {
+            None => self.transcript.outcome()?.product,
+            Some(_) => self.transcript.stamp(outcome.product),
+        };
+        let (job, readings) = (self.agreement.job(), self.memory.readings());
+        let mut concerns = readings.concerns(job);
+        concerns.extend(outcome.model().and_then(|model| self.trial.concern(job, model)));
+        let (rows, confirmed) = (readings.rows(), self.memory.is_finished());
+        Ok(Finished { outcome, concerns, rows, confirmed, traffic: self.traffic })
     }
 
     /// One connection, from dialling to the end of the job or an error.
@@ -205,9 +241,6 @@ impl Participant {
     /// Binds the site to `request`, on disk, before any work is done for it.
     fn admit(&mut self, request: &Request) -> Result<()> {
         if let Some((entry, _)) = &self.unrecorded {
-            // The others would repeat their terms, and this site's new one would stand out.
-            let mut past = self.agreement.steps().iter().take(request.step as usize);
-            ensure!(!past.any(|step| !step.may_miss_sites && !step.dispensable), Error::StateLost);
             self.ledger.record(entry)?;
             self.unrecorded = None;
         }
@@ -221,8 +254,14 @@ impl Participant {
     /// Makes the stored term the answer to `request`, which has been admitted.
     fn work_out(&mut self, request: &Request) -> Result<()> {
         if !self.memory.has_term_for(request) {
-            let term = self.site.answer(request, |account| self.memory.save_account(account))?;
-            self.concluded = request.step == self.agreement.last_step();
+            let step = self.transcript.coordinator().step().expect("the request is open");
+            let is_last = request.step == self.agreement.last_step();
+            // If nothing of it is summed, the site's own test waits until nobody can time it.
+            self.concluded = is_last && step.words > 0;
+            let term = match is_last && !self.concluded {
+                true => Words::from_le_bytes(step.width, &[]),
+                false => self.site.answer(request, |account| self.memory.save_account(account))?,
+            };
             self.memory.save_term(request, term).map_err(Error::Save)?;
         }
         Ok(())

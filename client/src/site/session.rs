@@ -1,12 +1,16 @@
 //! One connection to the coordinator. Whatever is sent is first in the account and the audit log.
 
+use std::sync::Arc;
+
 use tacita_crypto::channel::Channel;
 use tacita_data::ensure;
 use tacita_data::escape::quoted;
 use tacita_federation::aggregation::messages::{self, Advert, ToCoordinator, ToSite};
 use tacita_federation::aggregation::site::{Advertised, Agreed, Endorsed, Masked, Sharing};
-use tacita_federation::aggregation::{Deviation, Masks, Receipt, Round, entries, present};
-use tacita_federation::{Bulk, Request, Words};
+use tacita_federation::aggregation::{
+    Claim, Deviation, Masks, Record, Tagger, Waiver, entries, present,
+};
+use tacita_federation::{Digest, Words};
 
 use super::{Error, Event, Participant, Result};
 
@@ -16,6 +20,7 @@ enum Stage {
     Sharing(Box<Sharing>),
     Masked(Masked),
     Endorsed(Endorsed),
+    Summed(Tagger),
 }
 
 pub(super) struct Session<'a> {
@@ -30,80 +35,71 @@ impl Session<'_> {
         let differences = messages::compare_jobs(self.channel, agreement.job())?;
         ensure!(differences.is_empty(), Error::DifferentJob(differences));
         (self.watch)(Event::Connected);
-        let limit = agreement.max_request_bytes();
-        let (mut bulk, mut place, mut stage) = (Bulk::default(), 0, None);
+        self.channel.send(&self.participant.transcript.position());
+        let (mut stage, mut claim) = (None, None);
         loop {
-            stage = match self.channel.receive(messages::LONGEST + limit)? {
-                ToSite::Bulk { bytes } => {
-                    bulk = self.receive_bulk(bytes, limit, bulk.recycle())?;
+            stage = match self.channel.receive(messages::LONGEST)? {
+                ToSite::Request { step, digest } => self.begin(step, digest)?,
+                ToSite::Claim { step } => {
+                    let (open, ..) = self.participant.open_step(step)?;
+                    claim = Some(Arc::new(Claim::receive(self.channel, &open)?));
+                    stage
+                }
+                ToSite::GiveUp { step } => self.waive(step).map(|()| None)?,
+                ToSite::Settled { step, evidence } => {
+                    self.participant.follow(&Record { step, claim: claim.take(), evidence })?;
                     None
                 }
-                ToSite::Proposal { step, detail } => {
-                    self.acknowledge(&Request { step, bulk: bulk.clone(), detail })?;
-                    None
+                ToSite::Finished { product } => return self.finish(product),
+                message => {
+                    self.advance(stage.ok_or(Deviation::OutOfTurn)?, message, claim.as_deref())?
                 }
-                ToSite::Request { step, detail, receipts } => {
-                    place = step;
-                    self.begin(&Request { step, bulk: bulk.clone(), detail }, &receipts)?
-                }
-                ToSite::Finished { detail } => {
-                    return self.finish(&Request { step: agreement.last_step(), bulk, detail });
-                }
-                message => self.advance(place, stage.ok_or(Deviation::OutOfTurn)?, message)?,
             };
         }
     }
 
-    fn receive_bulk(&mut self, announced: u64, limit: usize, mut bytes: Vec<u8>) -> Result<Bulk> {
-        ensure!(announced <= limit as u64, Deviation::OversizedRequest { announced, limit }.into());
-        bytes.resize(announced as usize, 0);
-        self.channel.read(&mut bytes);
-        self.channel.check()?;
-        Ok(Bulk::new(bytes))
+    fn waive(&mut self, place: u32) -> Result<()> {
+        let (step, _, round) = self.participant.latest_step(place)?;
+        ensure!(step.may_be_given_up(), Deviation::Indispensable.into());
+        let Participant { identity, memory, .. } = self.participant;
+        memory.save_standing().map_err(Error::Save)?;
+        let waiver = ToCoordinator::Waiver(Waiver::new(&round, identity, memory.lineage()));
+        self.send(place, "consent to go on without the sum", &waiver)
     }
 
-    /// Stores the request, and gives its sum.
-    fn admit(&mut self, request: &Request) -> Result<Round> {
-        let round = self.participant.agreement.round(request)?;
-        self.participant.admit(request).map(|()| round)
-    }
-
-    fn acknowledge(&mut self, request: &Request) -> Result<()> {
-        let round = self.admit(request)?;
-        let receipt =
-            Receipt::new(&round, &self.participant.identity, self.participant.memory.lineage());
-        self.send(request.step, "a receipt for the request", &ToCoordinator::Receipt(receipt))
-    }
-
-    fn begin(&mut self, request: &Request, receipts: &[Option<Receipt>]) -> Result<Option<Stage>> {
-        let (agreement, place) = (self.participant.agreement.clone(), request.step);
-        let round = self.admit(request)?;
-        let step = &agreement.steps()[place as usize];
+    fn begin(&mut self, place: u32, digest: Digest) -> Result<Option<Stage>> {
+        let (step, request, round) = &self.participant.latest_step(place)?;
+        ensure!(digest == request.digest(), Deviation::OtherRequest.into());
+        self.participant.admit(request)?;
         if self.participant.memory.has_endorsed(place) {
             self.send(place, "a refusal to repeat the sum", &ToCoordinator::Abstention)?;
             return Ok(None);
-        }
-        if step.compared_first {
-            Receipt::check_all(receipts, &round)?;
-            let signed = entries(receipts).map(|(site, it)| (site, it.lineage, None));
-            self.participant.memory.pin(&agreement, place, signed)?;
         }
         (self.watch)(Event::Asked(step));
         self.participant.work_out(request)?;
         let Participant { identity, memory, .. } = &self.participant;
         let advertised =
-            Advertised::new(round, identity, memory.lineage(), memory.term().commitment);
+            Advertised::new(round.clone(), identity, memory.lineage(), memory.term().commitment);
         let advert = ToCoordinator::Advert(advertised.advert());
         self.send(place, "fresh public keys, and a commitment to its numbers", &advert)?;
         Ok(Some(Stage::Advertised(Box::new(advertised))))
     }
 
-    fn advance(&mut self, place: u32, stage: Stage, message: ToSite) -> Result<Option<Stage>> {
+    fn advance(
+        &mut self,
+        stage: Stage,
+        message: ToSite,
+        claim: Option<&Claim>,
+    ) -> Result<Option<Stage>> {
+        let place = self.participant.transcript.position();
         Ok(match (stage, message) {
             (Stage::Advertised(state), ToSite::Adverts(adverts)) => match self
                 .agree(place, *state, &adverts)?
             {
-                Agreed::Masks(masks) => self.upload(place, masks).map(|()| None)?,
+                Agreed::Masks(masks, tagger) => {
+                    self.upload(place, masks)?;
+                    Some(Stage::Summed(tagger))
+                }
                 Agreed::Sharing(state, shares) => {
                     let what = format!("sealed key shares for {}", self.names(&present(&shares)));
                     self.send(place, &what, &ToCoordinator::Shares(shares))?;
@@ -123,8 +119,21 @@ impl Session<'_> {
                 Some(Stage::Endorsed(state))
             }
             (Stage::Endorsed(state), ToSite::Endorsements(signatures)) => {
-                let shares = ToCoordinator::Revealed(state.reveal(&signatures)?);
-                self.send(place, "the key shares that open the sum", &shares).map(|()| None)?
+                let (shares, tagger) = state.reveal(&signatures)?;
+                self.send(
+                    place,
+                    "the key shares that open the sum",
+                    &ToCoordinator::Revealed(shares),
+                )?;
+                Some(Stage::Summed(tagger))
+            }
+            (Stage::Summed(tagger), ToSite::Challenge) => {
+                let claim = claim.ok_or(Deviation::OutOfTurn)?;
+                let Participant { identity, memory, .. } = self.participant;
+                memory.save_claim(place, claim.digest())?;
+                let tag = tagger.tag(&memory.term().words, claim, identity, memory.lineage());
+                self.send(place, "a masked tag, to verify the sum", &ToCoordinator::Tag(tag))?;
+                None
             }
             _ => return Err(Deviation::OutOfTurn.into()),
         })
@@ -152,8 +161,11 @@ impl Session<'_> {
         Ok(())
     }
 
-    fn finish(self, last: &Request) -> Result<()> {
-        self.participant.admit(last)?;
+    fn finish(self, product: Digest) -> Result<()> {
+        let transcript = &self.participant.transcript;
+        ensure!(transcript.open().is_none(), self.participant.behind());
+        let is_ours = product == transcript.outcome()?.product.digest();
+        ensure!(is_ours, Deviation::OtherProduct.into());
         self.participant.memory.save_finished().map_err(Error::Save)?;
         self.channel.send(&ToCoordinator::Goodbye);
         self.channel.flush();

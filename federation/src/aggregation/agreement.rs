@@ -6,8 +6,8 @@ use std::sync::Arc;
 use tacita_crypto::identity::PublicKey;
 use tacita_data::escape::quoted;
 
-use super::{Cohort, Roster, Round};
-use crate::{Error, Request, Result, Schedule};
+use super::Roster;
+use crate::{Error, Result, Schedule};
 
 /// A federated job's [`Schedule`], with its parties' keys. Cheap to clone.
 #[derive(Clone)]
@@ -27,9 +27,13 @@ impl Agreement {
         let job = schedule.job();
         let coordinator = parse("the coordinator", job.coordinator.as_deref().unwrap_or_default())?;
         let sites = job.sites.iter().map(|(name, line)| parse(&quoted(name), line));
-        let sites = sites.collect::<Result<_>>()?;
-        let roster =
-            Roster::new(job.identity(), sites, job.training.min_sites, job.privacy.colluders);
+        let sites: Vec<_> = sites.collect::<Result<_>>()?;
+        let roster = match sites[..] {
+            [first, second] if job.epsilon().is_some() => {
+                Roster::pair(job.identity(), [first, second])
+            }
+            _ => Roster::new(job.identity(), sites, job.training.min_sites, job.privacy.colluders),
+        };
         let roster = Arc::new(roster.map_err(|why| Error::Job(why.to_string()))?);
         Ok(Self { schedule, coordinator, roster })
     }
@@ -59,17 +63,8 @@ impl Agreement {
         self.names().zip(cohort).filter(|&(_, &listed)| listed).map(|(name, _)| name).collect()
     }
 
-    /// The most that any step's request may hold.
-    pub fn max_request_bytes(&self) -> usize {
-        self.steps().iter().map(|step| step.max_request_bytes).max().unwrap_or(0)
-    }
-
-    /// The secure sum that `request` asks for.
-    pub fn round(&self, request: &Request) -> Result<Round> {
-        let step =
-            self.steps().get(request.step as usize).ok_or(Error::UnknownStep(request.step))?;
-        let cohort = if step.may_miss_sites { Cohort::Quorum } else { Cohort::Everybody };
-        Ok(Round::new(self.roster.clone(), request.step.into(), request.digest(), cohort))
+    pub(super) fn shared_roster(&self) -> Arc<Roster> {
+        self.roster.clone()
     }
 }
 

@@ -1,4 +1,4 @@
-//! The coordinator's side of a sum that allows drop-outs. Any other needs only a [`Total`].
+//! The coordinator's side of a sum. Unless sites may drop out, it needs little but a [`Total`].
 //!
 //! The `check` methods let it turn away one faulty site, before the others refuse the round.
 //!
@@ -11,7 +11,7 @@ use super::masks::{agree, public_key};
 use super::messages::{Advert, SealedShares, survivors_statement};
 use super::round::View;
 use super::shamir::Combiner;
-use super::{Deviation, Masks, PerSite, Round, entries, present};
+use super::{Attempt, Deviation, Masks, PerSite, Round, entries, present};
 
 /// A coordinator that has relayed the sites' keys.
 pub struct Relayed {
@@ -23,6 +23,12 @@ impl Relayed {
     /// `adverts` have each been checked.
     pub fn new(round: Round, adverts: PerSite<Advert>) -> Self {
         Self { round, adverts }
+    }
+
+    /// Ends a sum over the whole roster, once every vector is in the total.
+    pub fn close(self) -> Attempt {
+        let view = View::of(&self.round).then(&self.adverts);
+        Attempt { round: self.round, view, survivors: present(&self.adverts) }
     }
 
     /// Passes a share for each other site in the round.
@@ -81,6 +87,12 @@ impl Closed {
     pub fn check_revealed(&self, shares: &[Option<[u8; 32]>]) -> Result<(), Deviation> {
         let complete = present(shares) == present(&self.routed.sharers);
         complete.then_some(()).ok_or(Deviation::MissingShares)
+    }
+
+    /// What the survivors' tags will be for.
+    pub fn attempt(&self) -> Attempt {
+        let Routed { round, view, .. } = &self.routed;
+        Attempt { round: round.clone(), view: *view, survivors: self.survivors.clone() }
     }
 
     /// The masks that cancel those left on the total, from the sites' checked shares.

@@ -17,9 +17,6 @@ pub enum Deviation {
     /// A peer's keys were made up, or signed for another sum.
     #[error("the keys of site number {} are not signed for this job, round and model", .site + 1)]
     UnsignedKeys { site: usize },
-    /// A peer's receipt is for another request.
-    #[error("site number {} has not signed that it was sent the same request", .site + 1)]
-    OtherRequest { site: usize },
     /// A peer's key would make the agreed secret public.
     #[error("a key of site number {} has small order", .site + 1)]
     WeakKey { site: usize },
@@ -44,9 +41,30 @@ pub enum Deviation {
     /// Some site has revealed a false share.
     #[error("the revealed shares do not give the secret of site number {}", .site + 1)]
     WrongShares { site: usize },
-    /// A request is larger than any of the job's.
-    #[error("it announced {announced} bytes, where the job allows {limit}")]
-    OversizedRequest { announced: u64, limit: usize },
+    /// A request is not the one that the site has worked out.
+    #[error("it asked for work on another model than follows from the job and the proven sums")]
+    OtherRequest,
+    /// A tag was made up, or is for another claim, attempt or list of sites.
+    #[error("site number {} did not sign a tag for this sum over these sites", .site + 1)]
+    UnsignedTag { site: usize },
+    /// The tags do not add up.
+    #[error("the sum that it claimed is not that of the sites' terms")]
+    FalseSum,
+    /// A site has tagged another claim for the step.
+    #[error("it claimed two different sums for one step")]
+    SecondClaim,
+    /// A waiver was made up, or is for another sum.
+    #[error("site number {} has not agreed to go on without this sum", .site + 1)]
+    UnsignedWaiver { site: usize },
+    /// The step may not be given up.
+    #[error("it gave up a sum that the job needs")]
+    Indispensable,
+    /// A site that has restarted is shown other records than before.
+    #[error("it changed how an earlier sum has ended")]
+    OtherPast,
+    /// The final model is not the one that the site has made.
+    #[error("it ended with another result than follows from the job and the proven sums")]
+    OtherProduct,
     /// A message does not fit the state of the sum.
     #[error("it sent a message out of turn")]
     OutOfTurn,

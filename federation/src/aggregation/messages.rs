@@ -6,17 +6,19 @@ use tacita_crypto::domain;
 use tacita_crypto::identity::Signature;
 
 use super::round::View;
-use super::{Commitment, Deviation, Lineage, PerSite, Receipt, Round};
+use super::tags::TAG_BYTES;
+use super::{Commitment, Deviation, Evidence, Lineage, PerSite, Round, Tag, Waiver};
 use crate::job::MAX_SITES;
 use crate::{Digest, Job};
 
-/// No message is longer, but for a job's settings and a request's detail.
-pub const LONGEST: usize = MAX_SITES * (size_of::<Advert>() + 1) + 16;
+/// No message is longer, but for a job's settings.
+pub const LONGEST: usize = MAX_SITES * TAG_BYTES + 64;
 
 /// Several times what the largest job file can hold.
 const LONGEST_SETTINGS: usize = 16 << 20;
 
 /// Opens a connection: both ends state their job. Gives a line for each setting that differs.
+/// If none does, the site goes on with its [position](super::Transcript::position).
 pub fn compare_jobs(channel: &mut Channel, job: &Job) -> tacita_crypto::Result<Vec<String>> {
     let ours = job.settings();
     channel.send(&ours.digest());
@@ -34,13 +36,9 @@ pub fn compare_jobs(channel: &mut Channel, job: &Job) -> tacita_crypto::Result<V
 #[derive(Serialize, Deserialize)]
 #[allow(missing_docs, reason = "each variant explains its fields")]
 pub enum ToSite {
-    /// The bulk of the coming requests follows as so many bare bytes. This alone has no answer.
-    Bulk { bytes: u64 },
-    /// Asks for a receipt, in a step whose request the sites compare first.
-    Proposal { step: u32, detail: Vec<u8> },
-    /// Begins the sum of a `step`, and abandons any that is under way. `detail` is the request but
-    /// for its bulk, and `receipts` is empty unless the step has a proposal.
-    Request { step: u32, detail: Vec<u8>, receipts: PerSite<Receipt> },
+    /// Begins the sum of a `step`, and abandons any that is under way. The site has worked out the
+    /// request itself, and only compares its `digest`.
+    Request { step: u32, digest: Digest },
     /// Every site's fresh keys.
     Adverts(PerSite<Advert>),
     /// What each peer has sealed for this site.
@@ -49,15 +47,21 @@ pub enum ToSite {
     Survivors(Vec<bool>),
     /// The survivors' signatures on that list.
     Endorsements(PerSite<Signature>),
-    /// Ends the job, and repeats its last request for a site that missed the result.
-    Finished { detail: Vec<u8> },
+    /// The claimed sum of a `step` follows as bare words. This has no answer.
+    Claim { step: u32 },
+    /// Asks for a tag for that claim.
+    Challenge,
+    /// Asks for a waiver of a `step`.
+    GiveUp { step: u32 },
+    /// How a `step` has ended; with the latest claim, if it has a sum. This has no answer.
+    Settled { step: u32, evidence: Evidence },
+    /// Ends the job, with the digest of its `product`.
+    Finished { product: Digest },
 }
 
 /// What a site answers.
 #[derive(Serialize, Deserialize)]
 pub enum ToCoordinator {
-    /// Answers a proposal.
-    Receipt(Receipt),
     /// Answers a request, once the term is worked out.
     Advert(Advert),
     /// The site will not repeat this sum, since it has signed a list of survivors for it.
@@ -70,6 +74,10 @@ pub enum ToCoordinator {
     Endorsement(Signature),
     /// One share for each site that shared.
     Revealed(PerSite<[u8; 32]>),
+    /// Answers a challenge.
+    Tag(Tag),
+    /// The site will go on without the sum.
+    Waiver(Waiver),
     /// The site has stored the job's result.
     Goodbye,
 }

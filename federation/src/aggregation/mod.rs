@@ -11,9 +11,11 @@
 //! | 3 | sends its masked vector | adds it to the [`Total`] |
 //! | 4 | signs one list of survivors | relays the signatures |
 //! | 5 | reveals one share per peer | removes the remaining masks |
+//! | 6 | signs a [`Tag`] for the [`Claim`] | relays the [`Proof`] |
 //!
-//! A sum over the whole roster, the default, has steps 1 and 3 only: no secret is ever shared.
-//! Where sites run trainers of their own, an exchange of [`Receipt`]s comes first.
+//! A sum over the whole roster, the default, has steps 1, 3 and 6 only: no secret is ever shared.
+//! Step 6 is an addition, by which no request need travel: each party has a [`Transcript`], which takes
+//! a sum only with its proof, or goes on without it on enough [`Waiver`]s.
 
 mod agreement;
 mod commitment;
@@ -21,21 +23,28 @@ pub mod coordinator;
 mod deviation;
 mod masks;
 pub mod messages;
-mod receipt;
+mod projection;
+mod record;
 mod round;
 mod shamir;
 pub mod site;
+mod tags;
 #[cfg(test)]
 mod tests;
+mod transcript;
 mod vector;
+mod waiver;
 
 pub use agreement::Agreement;
 pub use commitment::{Commitment, Lineage, Salt};
 pub use deviation::Deviation;
 pub use masks::Masks;
-pub use receipt::Receipt;
+pub use record::{Evidence, Record};
 pub use round::{Cohort, Roster, RosterError, Round};
+pub use tags::{Attempt, Claim, Proof, Tag, Tagger};
+pub use transcript::{Proven, Transcript};
 pub use vector::{Total, Word};
+pub use waiver::Waiver;
 
 /// One entry for each site in the roster's order, empty where a site is not taking part.
 pub type PerSite<T> = Vec<Option<T>>;

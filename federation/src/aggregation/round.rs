@@ -62,6 +62,12 @@ impl Roster {
         Ok(Self { job, sites, threshold })
     }
 
+    /// Two sites, each of which can read the other's term. That is safe only if each adds all the noise.
+    pub fn pair(job: [u8; 32], sites: [PublicKey; 2]) -> Result<Self, RosterError> {
+        ensure!(sites[0] != sites[1], RosterError::RepeatedKey(sites[0]));
+        Ok(Self { job, sites: sites.into(), threshold: sites.len() })
+    }
+
     /// The job's identity.
     pub fn job(&self) -> [u8; 32] {
         self.job
@@ -80,6 +86,15 @@ impl Roster {
     /// `None` for a stranger.
     pub fn place_of(&self, key: PublicKey) -> Option<usize> {
         self.sites.iter().position(|&site| site == key)
+    }
+
+    /// Passes a list that has the roster's length and `needed` sites.
+    pub(super) fn check_cohort(&self, cohort: &[bool], needed: usize) -> Result<(), Deviation> {
+        let roster = self.sites.len();
+        ensure!(cohort.len() == roster, Deviation::OtherRoster { listed: cohort.len(), roster });
+        let present = cohort.iter().filter(|&&present| present).count();
+        ensure!(present >= needed, Deviation::TooFewSites { present, needed });
+        Ok(())
     }
 }
 
@@ -101,7 +116,7 @@ pub struct Round {
 }
 
 impl Round {
-    /// `request` is a hash of what the sites were sent, the global model included.
+    /// `request` is a hash of what the sites work on, the global model and its past included.
     pub fn new(roster: Arc<Roster>, number: u64, request: [u8; 32], cohort: Cohort) -> Self {
         let needed = match cohort {
             Cohort::Everybody => roster.sites.len(),
@@ -123,11 +138,7 @@ impl Round {
 
     /// Passes a list that has the roster's length and enough sites.
     pub(super) fn check_cohort(&self, cohort: &[bool]) -> Result<(), Deviation> {
-        let roster = self.roster.sites.len();
-        ensure!(cohort.len() == roster, Deviation::OtherRoster { listed: cohort.len(), roster });
-        let present = cohort.iter().filter(|&&present| present).count();
-        ensure!(present >= self.needed, Deviation::TooFewSites { present, needed: self.needed });
-        Ok(())
+        self.roster.check_cohort(cohort, self.needed)
     }
 }
 

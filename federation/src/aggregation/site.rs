@@ -9,7 +9,9 @@ use super::masks::{agree, public_key};
 use super::messages::{Advert, FreshKeys, SealedShares, survivors_statement};
 use super::round::View;
 use super::shamir::{Dealer, Secret, fresh_secret};
-use super::{Commitment, Deviation, Lineage, Masks, PerSite, Round, entries, present};
+use super::{
+    Attempt, Commitment, Deviation, Lineage, Masks, PerSite, Round, Tagger, entries, present,
+};
 
 /// One peer's shares: of its masking secret, and of its seed.
 type Shares = Zeroizing<[[u8; 32]; 2]>;
@@ -26,8 +28,8 @@ pub struct Advertised {
 
 /// What follows from seeing the others' keys.
 pub enum Agreed {
-    /// Everybody takes part, and the masked vector is the last word.
-    Masks(Masks),
+    /// Everybody takes part, so the masked vector comes next.
+    Masks(Masks, Tagger),
     /// Sites may drop out, so the coordinator is sent shares for the peers first.
     Sharing(Box<Sharing>, PerSite<SealedShares>),
 }
@@ -72,11 +74,13 @@ impl Advertised {
         if self.round.allows_dropouts() {
             return self.share(view, &peers);
         }
-        let mut masks = Masks::new(view);
+        let (mut masks, mut secrets) = (Masks::new(view), vec![None; adverts.len()]);
         for (site, keys) in peers {
-            masks.pairwise(&agree(&self.masking, site, keys.masking)?, self.place, site);
+            let secret = secrets[site].insert(agree(&self.masking, site, keys.masking)?);
+            masks.pairwise(secret, self.place, site);
         }
-        Ok(Agreed::Masks(masks))
+        let attempt = Attempt { round: self.round, view, survivors: present(adverts) };
+        Ok(Agreed::Masks(masks, Tagger { attempt, place: self.place, secrets }))
     }
 
     fn share(self, view: View, peers: &[(usize, FreshKeys)]) -> Result<Agreed, Deviation> {
@@ -137,7 +141,8 @@ impl Sharing {
             masks.pairwise(&peer.masking, place, site);
         }
         held[place] = Some(own);
-        Ok((masks, Masked { round, place, view: masked_view, held }))
+        let sealing = peers.into_iter().map(|peer| Some(peer?.sealing)).collect();
+        Ok((masks, Masked { round, place, view: masked_view, held, sealing }))
     }
 }
 
@@ -147,6 +152,7 @@ pub struct Masked {
     place: usize,
     view: View,
     held: PerSite<Shares>,
+    sealing: PerSite<Secret>,
 }
 
 impl Masked {
@@ -163,32 +169,37 @@ impl Masked {
             return Err(Deviation::UnknownSurvivor { site });
         }
         let statement = survivors_statement(self.view, &survivors);
-        let endorsed = Endorsed { round: self.round, held: self.held, survivors, statement };
-        Ok((endorsed, identity.sign(&statement)))
+        let attempt = Attempt { round: self.round, view: self.view, survivors };
+        let tagger = Tagger { attempt, place: self.place, secrets: self.sealing };
+        Ok((Endorsed { held: self.held, statement, tagger }, identity.sign(&statement)))
     }
 }
 
 /// A site that has signed a list of survivors.
 pub struct Endorsed {
-    round: Round,
     held: PerSite<Shares>,
-    survivors: Vec<bool>,
     statement: [u8; 32],
+    /// Held back until the list is known to be the only one: tags for two would show their difference.
+    tagger: Tagger,
 }
 
 impl Endorsed {
     /// A share of each survivor's seed and of each other sharer's masking secret: never of both.
-    pub fn reveal(self, signatures: &[Option<Signature>]) -> Result<PerSite<[u8; 32]>, Deviation> {
-        self.round.check_cohort(&present(signatures))?;
+    pub fn reveal(
+        self,
+        signatures: &[Option<Signature>],
+    ) -> Result<(PerSite<[u8; 32]>, Tagger), Deviation> {
+        let Attempt { round, survivors, .. } = &self.tagger.attempt;
+        round.check_cohort(&present(signatures))?;
         for (site, signature) in entries(signatures) {
-            ensure!(self.survivors[site], Deviation::EndorsedByOutsider { site });
-            let signed = self.round.roster.sites()[site].verify(&self.statement, signature);
+            ensure!(survivors[site], Deviation::EndorsedByOutsider { site });
+            let signed = round.roster.sites()[site].verify(&self.statement, signature);
             ensure!(signed, Deviation::SplitSurvivors { site });
         }
         let reveal = |(held, &survived): (&Option<Shares>, &bool)| {
             held.as_ref().map(|shares| shares[usize::from(survived)])
         };
-        Ok(self.held.iter().zip(&self.survivors).map(reveal).collect())
+        Ok((self.held.iter().zip(survivors).map(reveal).collect(), self.tagger))
     }
 }
 

@@ -9,6 +9,7 @@ use super::coordinator::{Relayed, Routed};
 use super::messages::{Advert, SealedShares};
 use super::site::{Advertised, Agreed, Endorsed, Masked, Sharing};
 use super::*;
+use crate::Words;
 
 const MODEL: [u8; 32] = [1; 32];
 const LENGTH: usize = 9;
@@ -55,7 +56,7 @@ fn adverts(sites: &[Advertised]) -> PerSite<Advert> {
 
 fn whole_masks(site: Advertised, adverts: &[Option<Advert>]) -> Masks {
     match site.agree(adverts) {
-        Ok(Agreed::Masks(masks)) => masks,
+        Ok(Agreed::Masks(masks, _)) => masks,
         _ => panic!("expected masks"),
     }
 }
@@ -150,7 +151,7 @@ impl Sites {
         }
         let mut revealed = vec![None; count];
         for (site, state) in endorsed.into_iter().enumerate().take(revealers) {
-            closed.check_revealed(revealed[site].insert(state.reveal(&signatures)?))?;
+            closed.check_revealed(revealed[site].insert(state.reveal(&signatures)?.0))?;
         }
         spoil(&mut revealed);
         Ok(masked(closed.unmask(&revealed)?, total))
@@ -329,7 +330,8 @@ fn a_false_dropout_leaves_the_vector_under_its_own_mask() {
     let (states, signatures): (Vec<_>, Vec<_>) =
         states.into_iter().zip(&sites.identities).map(endorse).unzip();
     let signatures: PerSite<_> = signatures.into_iter().map(Some).chain([None]).collect();
-    let revealed = states.into_iter().map(|state| state.reveal(&signatures).ok()).chain([None]);
+    let revealed =
+        states.into_iter().map(|state| Some(state.reveal(&signatures).ok()?.0)).chain([None]);
     let unmasking = routed.close(survivors).unmask(&revealed.collect::<Vec<_>>()).unwrap();
     let (taken, three) = (vectors.remove(3), sum(vectors));
     let opened = masked(unmasking, three.clone());
@@ -384,4 +386,49 @@ fn sites_shown_different_sharers_do_not_endorse_each_other() {
         states.into_iter().zip(&sites.identities).map(endorse).unzip();
     let refusal = states.remove(1).unwrap().reveal(&signatures).err();
     assert_eq!(refusal, Some(Deviation::SplitSurvivors { site: 0 }));
+}
+
+/// Has three sites tag the claims that `claim_for` makes of the true sum, and checks the first claim.
+fn check_claims(claim_for: impl Fn(usize, Vec<u64>) -> Vec<u64>) -> (Result<(), Deviation>, Proof) {
+    let sites = Sites::new(3, None);
+    let round = sites.round(1, MODEL);
+    let states = sites.advertise(&round);
+    let adverts = adverts(&states);
+    let claim = |site| Claim::new(Words::U64(claim_for(site, sum((0..3).map(term)))));
+    let tag = |(site, state): (usize, Advertised)| {
+        let Ok(Agreed::Masks(_, tagger)) = state.agree(&adverts) else { panic!() };
+        let (term, identity) = (Words::U64(term(site)), &sites.identities[site]);
+        Some(tagger.tag(&term, &claim(site), identity, Lineage::default()))
+    };
+    let tags = states.into_iter().enumerate().map(tag).collect();
+    let proof = Relayed::new(round.clone(), adverts).close().proof(tags);
+    (proof.check(&round, &claim(0)), proof)
+}
+
+#[test]
+fn tags_bear_out_the_true_sum_and_none_that_differs_in_a_bit() {
+    assert_eq!(check_claims(|_, sum| sum).0, Ok(()));
+    for (place, bit) in [(0, 0), (4, 31), (LENGTH - 1, 63)] {
+        let flip = |_, mut sum: Vec<u64>| {
+            sum[place] ^= 1 << bit;
+            sum
+        };
+        assert_eq!(check_claims(flip).0, Err(Deviation::FalseSum));
+    }
+}
+
+#[test]
+fn tags_for_different_claims_are_noise_in_any_combination() {
+    let (verdict, proof) = check_claims(|site, sum| if site < 2 { sum } else { vec![0; LENGTH] });
+    assert_eq!(verdict, Err(Deviation::UnsignedTag { site: 2 }));
+    let words = |tag: &Tag| Words::from_le_bytes(crate::Width::U64, &tag.masked).as_u64().to_vec();
+    let tags: Vec<_> = proof.tags.iter().flatten().map(words).collect();
+    for subset in 1..8 {
+        let chosen = (0..3).filter(|site| subset >> site & 1 == 1);
+        // The projection of a term is small, and that of a term less a claim is small in magnitude.
+        let total = sum(chosen.map(|site| tags[site][..LENGTH].to_vec()));
+        assert!(is_noise(
+            &total.iter().map(|it| it.cast_signed().unsigned_abs()).collect::<Vec<_>>()
+        ));
+    }
 }

@@ -7,6 +7,7 @@ mod confusion;
 mod show;
 
 use rand::Rng;
+use tacita_plan::card::Version;
 use tacita_plan::{Answer, Model, integer};
 
 pub use self::confusion::{Confusion, Recall};
@@ -66,11 +67,12 @@ pub(crate) fn test_step<'a>(
     let words = job.data.classes.len().pow(2) + TOTALS;
     let step = Step::new(purpose, Width::U64, words, max_model_bytes)
         .exposed(shares(training) * TEST_SHARE / (1.0 - TEST_SHARE), 2f64.sqrt());
-    Step { dispensable: true, carries_model: true, ..step }
+    Step { dispensable: true, ..step }
 }
 
 pub(crate) fn test_request(step: usize, model: &Model) -> Request {
-    Request::new(step, Bulk::new(model.to_bytes().to_vec()), &())
+    let file = model.clone().with_version(Version::default()).to_bytes();
+    Request::new(step, Bulk::new(file.to_vec()), &())
 }
 
 /// A site's term. The model and the site's own result go to `outcome`.

@@ -1,7 +1,7 @@
 //! A site's half of a custom job.
 //!
 //! A trainer may keep state between calls, so it must be called as its peers' trainers are: on no
-//! request before that is stored and compared, on one model in each round, and in every round that
+//! request before that is stored, on one model in each round, and in every round that
 //! needs this site.
 
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use super::metrics::{evaluated, fitted};
 use super::precision::Precision;
 use super::update::{self, Update};
 use super::{Averaging, Evaluation, Fitted, MAX_UPDATE_WORDS, Parameters, Task, Trainer, rounds};
-use crate::algorithm::Member;
+use crate::algorithm::{Gauge, Member, Sum};
 use crate::sum::{restore, to_bytes};
 use crate::{Digest, Error, Outcome, Product, Request, Result, SecretRng, TestResult, Words, wide};
 
@@ -21,6 +21,8 @@ pub(super) struct CustomMember {
     trainer: Box<dyn Trainer>,
     state: State,
     latest: Option<Trained>,
+    /// What the latest term was made for, if it was an update.
+    sent: Option<(Parameters, Vec<Precision>)>,
 }
 
 /// What `fit` gave in a round.
@@ -61,6 +63,8 @@ impl Member for CustomMember {
         outcome: &mut Outcome,
     ) -> Result<Words> {
         let (task, parameters, precisions) = self.parse(request)?;
+        self.sent =
+            matches!(task, Task::Update(_)).then(|| (parameters.clone(), precisions.clone()));
         Ok(Words::U64(match task {
             Task::Train(round) => {
                 let mut numbers = self.evaluate(&parameters, round - 1)?;
@@ -84,6 +88,11 @@ impl Member for CustomMember {
         }))
     }
 
+    fn gauge(&self, sum: Sum) -> Option<Gauge> {
+        let (old, precisions) = self.sent.as_ref()?;
+        self.latest.as_ref()?.update.gauge(old, precisions, sum.words.as_u64())
+    }
+
     fn save(&self) -> Vec<u8> {
         to_bytes(&self.state)
     }
@@ -96,7 +105,7 @@ impl CustomMember {
         saved: Option<&[u8]>,
     ) -> Result<Self> {
         let state = saved.map(restore).transpose()?.unwrap_or_default();
-        Ok(Self { averaging, trainer, state, latest: None })
+        Ok(Self { averaging, trainer, state, latest: None, sent: None })
     }
 
     fn parse(&self, request: &Request) -> Result<(Task, Parameters, Vec<Precision>)> {

@@ -90,10 +90,7 @@ impl Algorithm for Averaging {
         let forms = self.job.first.arrays.forms();
         let bytes =
             self.job.first.arrays.bulk.bytes().len() + forms.len() * size_of::<Precision>() + 8;
-        let step = |purpose, words| Step {
-            compared_first: true,
-            ..Step::new(purpose, Width::U64, words, bytes)
-        };
+        let step = |purpose, words| Step::new(purpose, Width::U64, words, bytes);
         let metric_words = evaluated(&self.job).numbers() * wide::WORDS;
         let fit_numbers = fitted(&self.job).numbers() + 1 + forms.len() * Extent::NUMBERS;
         let train = step(

@@ -123,6 +123,16 @@ impl Precision {
 
     /// The weighted totals, or `None` if the sum may have wrapped.
     pub fn decode(self, sum: &[u64]) -> Option<impl Iterator<Item = f64>> {
+        self.decode_every(sum, 0, 1)
+    }
+
+    /// Likewise, of every `stride`th value from the `first` on.
+    pub fn decode_every(
+        self,
+        sum: &[u64],
+        first: usize,
+        stride: usize,
+    ) -> Option<impl Iterator<Item = f64>> {
         let (&claim, values) = sum.split_first()?;
         let total = move |words: &[u64]| {
             let (first, finer) = words.split_first().expect("a value has a word");
@@ -138,7 +148,7 @@ impl Precision {
             (whole as f64 + fraction) * power_of_two(self.exponent.into())
         };
         (claim as f64 * CLAIM_UNIT < CAPACITY)
-            .then(|| values.chunks_exact(self.words.into()).map(total))
+            .then(|| values.chunks_exact(self.words.into()).skip(first).step_by(stride).map(total))
     }
 
     fn factor(self, weight: u32) -> f64 {

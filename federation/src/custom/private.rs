@@ -9,10 +9,10 @@ use serde::{Deserialize, Serialize};
 use tacita_models::training::CLIP_UNITS;
 
 use super::{ALL_ROLLED_BACK, IMPLAUSIBLE, resume, weights};
-use crate::algorithm::{Algorithm, Leader, Member, Sum};
+use crate::algorithm::{Algorithm, Gauge, Leader, Member, Sum};
 use crate::arrays::Parameters;
 use crate::network::optimiser::Adam;
-use crate::privacy::{ClippedSum, Sample};
+use crate::privacy::{ClippedSum, Sample, length};
 use crate::sum::to_bytes;
 use crate::trainer::PrivateTrainer;
 use crate::{
@@ -58,10 +58,7 @@ impl Descent {
 impl Algorithm for Descent {
     fn steps(&self) -> Vec<Step> {
         let bytes = self.job.first.arrays.bulk.bytes().len();
-        let step = |purpose, words| Step {
-            compared_first: true,
-            ..Step::new(purpose, Width::U64, words, bytes)
-        };
+        let step = |purpose, words| Step::new(purpose, Width::U64, words, bytes);
         let gradients = step("the clipped gradients of a secret sample of rows", self.weights);
         let delivery = step("nothing, when the final model is handed over", 0).exposed(0.0, 0.0);
         let round = |round| gradients.clone().exposed(1.0, CLIP_UNITS).in_round(round);
@@ -81,7 +78,7 @@ impl Algorithm for Descent {
         let Input::PrivateTrainer(trainer) = input else {
             return Err(Error::Job(NEEDS_GRADIENTS.into()));
         };
-        Ok(Box::new(PrivateMember { descent: self, trainer }))
+        Ok(Box::new(PrivateMember { descent: self, trainer, own_length: None }))
     }
 }
 
@@ -110,10 +107,9 @@ impl Leader for PrivateLeader {
             return Ok(());
         };
         let slopes = sum.words.as_u64().iter().map(|word| word.cast_signed() as f64);
-        let length = slopes.clone().map(|slope| slope * slope).sum::<f64>().sqrt();
-        let longest = LEEWAY * f64::from(expected_rows) * CLIP_UNITS
-            + sum.noise * ((weights as f64).sqrt() + 10.0);
-        if length > longest {
+        let longest =
+            LEEWAY * f64::from(expected_rows) * CLIP_UNITS + length::of_noise(sum.noise, weights);
+        if length::of(sum.words.as_u64()) > longest {
             report.round(sum.step as u32 + 1).rolled_back = Some(IMPLAUSIBLE.into());
             return Ok(());
         }
@@ -143,6 +139,8 @@ impl Leader for PrivateLeader {
 struct PrivateMember {
     descent: Arc<Descent>,
     trainer: Box<dyn PrivateTrainer>,
+    /// Of its latest term.
+    own_length: Option<f64>,
 }
 
 impl Member for PrivateMember {
@@ -164,6 +162,16 @@ impl Member for PrivateMember {
         }
         let sample = Sample::draw(self.trainer.rows(), (batch, expected_rows), secret);
         let sum = ClippedSum::new(&sample, weights, job.privacy.clip.unwrap_or(CLIP));
-        self.trainer.gradients(&parameters, request.step + 1, &sample.rows, sum)?.finish()
+        let term =
+            self.trainer.gradients(&parameters, request.step + 1, &sample.rows, sum)?.finish()?;
+        self.own_length = Some(length::of(term.as_u64()));
+        Ok(term)
+    }
+
+    fn gauge(&self, sum: Sum) -> Option<Gauge> {
+        let own_rows = self.trainer.rows().max(1) as f64;
+        let rows = own_rows.max(self.descent.expected_rows.into());
+        let length = length::beyond_noise(sum.words.as_u64(), sum.noise) / rows;
+        Some(Gauge { length, own_length: self.own_length? / own_rows, rows: None, own_rows })
     }
 }

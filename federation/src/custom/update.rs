@@ -7,6 +7,7 @@
 use rand::Rng;
 
 use super::precision::{Extent, Precision};
+use crate::algorithm::Gauge;
 use crate::arrays::{Array, Element, Form, Parameters, Values};
 use crate::sum::SecretRng;
 use crate::{Bulk, Error, Result};
@@ -16,6 +17,9 @@ const TRAILER: usize = 2;
 
 /// The largest magnitude that can be summed. A value beyond it, such as an infinity, must stay.
 pub(super) const LARGEST: f64 = f32::MAX as f64;
+
+/// A site compares about this many values of an array with the mean.
+const GAUGED_VALUES: usize = 1 << 14;
 
 /// One site's trained arrays.
 pub(super) struct Update {
@@ -75,6 +79,47 @@ impl Update {
         }
         term.extend([rows.into(), 0]);
         term
+    }
+
+    /// Sets this update beside a `sum` that it was asked for, each as a change from `old`. A length is the
+    /// geometric mean of the arrays' typical changes, in which a few running statistics count for little.
+    pub fn gauge(&self, old: &Parameters, precisions: &[Precision], sum: &[u64]) -> Option<Gauge> {
+        let (mut sum, &[weight @ (1..), 0]) = sum.split_last_chunk()? else { return None };
+        let (weight, mut logarithms, mut values) = (weight as f64, [0.0; 2], 0.0);
+        for (((form, old), precision), (own, _)) in old.iter().zip(precisions).zip(&self.arrays) {
+            let words = sum.split_off(..precision.words_for(form.values()))?;
+            // No other site knows which values are looked at.
+            let stride = form.values().div_ceil(GAUGED_VALUES).max(1);
+            let first = rand::random_range(0..stride);
+            let (mut squares, mut count) = ([0.0; 2], 0.0);
+            for (total, place) in
+                precision.decode_every(words, first, stride)?.zip((first..).step_by(stride))
+            {
+                let (old, own) = match (own, form.element) {
+                    (_, Element::I64) => break,
+                    (Addends::Single(own), _) => {
+                        (f32::from_le_bytes(old.as_chunks().0[place]).into(), own[place].into())
+                    }
+                    (Addends::Double(own), _) => {
+                        (f64::from_le_bytes(old.as_chunks().0[place]), own[place])
+                    }
+                };
+                if is_summed(old) {
+                    let [joint, own] = [total / weight - old, own - old];
+                    (squares, count) =
+                        ([squares[0] + joint * joint, squares[1] + own * own], count + 1.0);
+                }
+            }
+            if squares.iter().all(|&squares| squares > 0.0) {
+                let size = form.values() as f64;
+                logarithms =
+                    [0, 1].map(|it| logarithms[it] + size * (squares[it] / count).ln() / 2.0);
+                values += size;
+            }
+        }
+        let [length, own_length] =
+            logarithms.map(|it| if values > 0.0 { (it / values).exp() } else { 0.0 });
+        Some(Gauge { length, own_length, rows: Some(weight), own_rows: self.rows.into() })
     }
 }
 

@@ -203,7 +203,11 @@ impl Job {
     pub(crate) fn check_federated(&self) -> Checked {
         let (sites, colluders) = (self.sites.len(), self.privacy.colluders);
         ensure!(self.coordinator.is_some(), "a federated job needs the coordinator's public key");
-        ensure!(sites >= 3, "a federated job needs at least 3 [sites], but has {sites}");
+        let is_pair = sites == 2 && self.epsilon().is_some();
+        ensure!(
+            sites >= 3 || is_pair,
+            "a federated job needs at least 3 [sites], or 2 with an epsilon, but has {sites}"
+        );
         ensure!(sites <= MAX_SITES, "a job may have {MAX_SITES} [sites], but has {sites}");
         let mut keys: BTreeSet<_> = self.coordinator.iter().collect();
         for (name, key) in &self.sites {
@@ -215,9 +219,13 @@ impl Job {
              can reveal rows"
         );
         ensure!(
-            colluders + 2 <= sites,
+            colluders + 2 <= sites || (is_pair && colluders == 1),
             "{colluders} colluding sites need a roster of at least {}",
             colluders + 2
+        );
+        ensure!(
+            !is_pair || self.training.min_sites.is_none(),
+            "training.min_sites does not apply to two sites, which are both always needed"
         );
         // Any two cohorts must share an honest site, and each must hold two.
         let fewest = ((sites + colluders) / 2 + 1).max(colluders + 2).max(3);

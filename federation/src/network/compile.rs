@@ -1,6 +1,6 @@
 //! From the trained float network to the model that is served.
 //!
-//! The coordinator compiles a candidate on [stand-in rows](super::stand_ins), and the sites compare
+//! Every party compiles the same candidate on [stand-in rows](super::stand_ins), and the sites compare
 //! it with the float network on their own. If it fails, the next has more bits or more headroom.
 
 use serde::{Deserialize, Serialize};

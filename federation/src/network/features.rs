@@ -36,8 +36,8 @@ pub(super) struct Feature {
 impl Feature {
     /// The mean, rounded coarsely because the card is public.
     pub fn fill_in(self) -> f32 {
-        let exponent = (f64::from(self.deviation) / 2.0).log10().floor();
-        let step = 10f64.powf(exponent);
+        let exponent = libm::log10(f64::from(self.deviation) / 2.0).floor();
+        let step = libm::pow(10.0, exponent);
         let rounded = ((f64::from(self.mean) / step).round() * step) as f32;
         let Range { low, high } = self.accepted;
         if rounded.is_finite() { rounded } else { self.mean }.max(low).min(high)

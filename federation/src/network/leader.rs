@@ -1,4 +1,4 @@
-//! The coordinator's half of network training.
+//! The half of network training that learns from the sums.
 
 use std::sync::Arc;
 
@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use tacita_models::float::Network;
 use tacita_models::onnx;
 use tacita_plan::Model;
+use tacita_plan::card::Version;
 
 use super::compile::{Attempt, Faults};
 use super::moments::{self, Moments};
@@ -40,7 +41,7 @@ struct State {
     sketch: Option<Vec<u32>>,
     /// What follows a candidate that failed, and the shares of rows on which it did.
     retry: Option<(Attempt, Faults)>,
-    /// The file of the candidate in hand, kept because compiling it again gives another version.
+    /// The file of the candidate in hand, which takes long to compile.
     candidate: Option<Vec<u8>>,
     has_passed: bool,
 }
@@ -139,7 +140,7 @@ impl NetworkLeader {
             let sketch = self.state.sketch.as_deref().map(|sketch| (sketch, *rows));
             let (job, network) = (&self.training.job, self.trained()?);
             let model = self.attempt().compile(job, &network, features, sketch)?;
-            self.state.candidate = Some(model.to_bytes().to_vec());
+            self.state.candidate = Some(model.with_version(Version::default()).to_bytes().to_vec());
         }
         Ok(self.state.candidate.as_deref().expect("it has been made"))
     }

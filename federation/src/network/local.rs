@@ -36,8 +36,18 @@ pub(super) struct Descent<'a> {
     pub weights: &'a [Range<usize>],
     /// The share of inputs that are hidden.
     pub dropout: f32,
-    /// What the site's change counts for.
-    pub say: f32,
+}
+
+impl Descent<'_> {
+    /// The furthest that it can move parameters of this length, on any rows.
+    pub fn reach(&self, length: f64) -> f64 {
+        // Decay and the proximal term shrink the change so far, unless they overshoot.
+        if self.rate * (self.weight_decay + self.proximal) > 2.0 {
+            return f64::INFINITY;
+        }
+        let slope = f64::from(MAX_GRADIENT_LENGTH) + f64::from(self.weight_decay) * length;
+        f64::from(self.steps) * (f64::from(self.rate) * slope + f64::from(f32::EPSILON) * length)
+    }
 }
 
 pub(super) struct Local {
@@ -129,10 +139,15 @@ impl Local {
         capped_sum(&network.losses(self.pick(rows).labelled())) / rows.len() as f64
     }
 
-    /// Trains `network`, and gives the change in its parameters times its say, and the mean loss on the way.
-    pub fn train(&self, network: &mut Network, round: u32, descent: &Descent) -> (Vec<f32>, f64) {
-        let Descent { steps, batch, rate, proximal, weight_decay, weights, dropout, say } =
-            *descent;
+    /// Trains `network`, and gives the change in its parameters times `say`, and the mean loss on the way.
+    pub fn train(
+        &self,
+        network: &mut Network,
+        round: u32,
+        descent: &Descent,
+        say: f32,
+    ) -> (Vec<f32>, f64) {
+        let Descent { steps, batch, rate, proximal, weight_decay, weights, dropout } = *descent;
         let start = network.parameters();
         let mut rows = self.order.clone();
         rows.drain(self.fold(round));

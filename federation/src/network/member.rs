@@ -7,16 +7,17 @@ use tacita_models::training::Steady;
 use tacita_plan::Model;
 
 use super::compile::Faults;
-use super::local::{Descent, Local};
+use super::local::Local;
 use super::rounding::InputCodes;
-use super::rounds::{LOSS_UNITS, Measures, PRIVATE_LOSS_CAP};
+use super::rounds::{LOSS_UNITS, Measures, PRIVATE_LOSS_CAP, length, slopes};
 use super::tasks::Task;
 use super::{Briefing, Training, chance_loss, features, moments, risks, stand_ins};
-use crate::algorithm::Member;
+use crate::algorithm::{Gauge, Member, Sum};
+use crate::fixed::Scale;
 use crate::units::Margins;
 use crate::{
     Digest, Error, Examples, Input, Outcome, Request, Result, SecretRng, Words, classification,
-    fixed, wide,
+    fixed, privacy, wide,
 };
 
 /// Without an epsilon, a sketch and a comparison take about this many rows over all sites.
@@ -32,6 +33,8 @@ pub(super) struct NetworkMember {
     margins: Margins,
     /// The update between a round's two sums, with all that it was computed from.
     pending: Option<((u32, Digest, Briefing), Vec<f32>)>,
+    /// Of its latest term, if that was an update: the length, and the scale and rows that it was asked with.
+    sent: Option<(f64, Option<Scale>, f64)>,
 }
 
 impl NetworkMember {
@@ -40,7 +43,7 @@ impl NetworkMember {
         let margins = Margins::of(job, &examples.rows);
         let examples = Examples { rows: features::confine(job, examples.rows)?, ..examples };
         let (network, local) = (training.network.clone(), Local::new(examples, job.training.seed));
-        Ok(Self { training, network, local, test, margins, pending: None })
+        Ok(Self { training, network, local, test, margins, pending: None, sent: None })
     }
 
     fn read_model(&self, file: &[u8]) -> Result<Model> {
@@ -93,21 +96,12 @@ impl NetworkMember {
     /// The change in the parameters, times about this site's rows, and the mean loss on the way.
     fn train(&mut self, round: u32, briefing: &Briefing) -> (Vec<f32>, f64) {
         let Training { job, sites, recipe, .. } = &*self.training;
-        let descent = Descent {
-            steps: recipe.local_steps(briefing.rows, *sites),
-            batch: recipe.batch,
-            rate: recipe.learning_rate * recipe.local_annealing(round) * briefing.damping,
-            proximal: recipe.proximal,
-            weight_decay: recipe.weight_decay(briefing.rows),
-            weights: &recipe.weights,
-            dropout: job.training.dropout.unwrap_or(0.0),
-            // A weight that only decays shows the total say of the sites that are present.
-            say: match job.threshold() < *sites && *sites > 1 {
-                true => self.local.weight("updates") as f32,
-                false => self.local.examples.rows.len() as f32,
-            },
+        // A weight that only decays shows the total say of the sites that are present.
+        let say = match job.threshold() < *sites && *sites > 1 {
+            true => self.local.weight("updates") as f32,
+            false => self.local.examples.rows.len() as f32,
         };
-        self.local.train(&mut self.network, round, &descent)
+        self.local.train(&mut self.network, round, &recipe.descent(round, briefing, *sites), say)
     }
 
     fn clipped_gradient(&self) -> Words {
@@ -145,6 +139,20 @@ impl NetworkMember {
 }
 
 impl Member for NetworkMember {
+    fn gauge(&self, sum: Sum) -> Option<Gauge> {
+        let ((own, scale, rows), own_rows) = (self.sent?, self.local.examples.rows.len() as f64);
+        let total = match scale {
+            Some(scale) => length(&scale.decode(sum.words.as_u32())?) * sum.sites as f64,
+            None => privacy::length::beyond_noise(slopes(sum.words), sum.noise),
+        };
+        Some(Gauge {
+            length: total / rows.max(own_rows),
+            own_length: own / own_rows,
+            rows: Some(rows),
+            own_rows,
+        })
+    }
+
     fn answer(
         &mut self,
         request: &Request,
@@ -153,6 +161,7 @@ impl Member for NetworkMember {
     ) -> Result<Words> {
         let (job, rows) = (&*self.training.job, &self.local.examples.rows);
         let (width, classes) = (rows.width(), job.data.classes.len());
+        self.sent = None;
         Ok(match self.training.tasks[request.step as usize] {
             Task::Units => self.margins.term(secret),
             Task::Census => self.census(secret),
@@ -176,6 +185,8 @@ impl Member for NetworkMember {
                     Some((earlier, update)) if earlier == source => update,
                     _ => self.train(round, &source.2).0,
                 };
+                self.sent = (self.training.sites > 1)
+                    .then(|| (length(&update), Some(scale), source.2.rows));
                 let mut term = Vec::new();
                 scale.encode(&update, 1, secret, &mut term);
                 Words::U32(term)
@@ -185,8 +196,11 @@ impl Member for NetworkMember {
                 self.measure(self.training.recipe.rounds).encode(secret)
             }
             Task::Gradient(_) => {
-                self.load(request)?;
-                self.clipped_gradient()
+                let (briefing, _) = self.load(request)?;
+                let term = self.clipped_gradient();
+                self.sent = (self.training.sites > 1)
+                    .then(|| (privacy::length::of(slopes(&term)), None, briefing.rows));
+                term
             }
             Task::Risks => {
                 self.load(request)?;

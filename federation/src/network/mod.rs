@@ -59,7 +59,7 @@ fn survey(job: &Job) -> Survey {
 
 /// The loss of a blind guess.
 fn chance_loss(job: &Job) -> f64 {
-    (job.data.classes.len() as f64).ln()
+    libm::log(job.data.classes.len() as f64)
 }
 
 /// The file holds each weight twice, and a few numbers or a table for each value.

@@ -1,4 +1,4 @@
-//! How the coordinator applies a round's mean update.
+//! How every party applies a round's mean update.
 
 use serde::{Deserialize, Serialize};
 
@@ -26,8 +26,8 @@ impl Adam {
             total += f64::from(*square);
         }
         let floor = (ADAPTIVITY * (total / update.len() as f64).sqrt() as f32).max(1e-20);
-        let rate = rate * (1.0 - SQUARES_MOMENTUM.powi(self.steps)).sqrt()
-            / (1.0 - momentum.powi(self.steps));
+        let rate = rate * (1.0 - libm::powf(SQUARES_MOMENTUM, self.steps as f32)).sqrt()
+            / (1.0 - libm::powf(momentum, self.steps as f32));
         for ((parameter, mean), square) in parameters.iter_mut().zip(&self.means).zip(&self.squares)
         {
             *parameter += rate * mean / (square.sqrt() + floor);

@@ -7,6 +7,8 @@ use tacita_models::float::{Network, Operation};
 use tacita_models::onnx;
 use tacita_models::training::{self, Clipping};
 
+use super::Briefing;
+use super::local::Descent;
 use crate::job::Method;
 use crate::{Error, Job, Result};
 
@@ -39,6 +41,7 @@ pub(super) struct Recipe {
     /// The weights of which only the signs count. They are bounded, and do not decay.
     latent: Vec<(Range<usize>, f32)>,
     local_steps: Option<u32>,
+    dropout: f32,
     round_rows: f64,
     weight_decay: Option<f32>,
     /// The default weight decay is this over the number of rows, as under a fixed Gaussian prior.
@@ -93,6 +96,7 @@ impl Recipe {
                 clip => Clipping::At(clip.unwrap_or(1.0)),
             },
             local_steps: given.local_steps,
+            dropout: given.dropout.unwrap_or(0.0),
             round_rows: if table { TABLE_ROUND_ROWS } else { 0.0 },
             weight_decay: given.weight_decay.or((!fresh).then_some(0.0)),
             // Logistic regression takes scikit-learn's default. Two scores each carry half a lead.
@@ -108,6 +112,19 @@ impl Recipe {
                 .collect(),
             latent,
             row_width: job.schema().width(),
+        }
+    }
+
+    /// How each of so many `sites` trains in `round`.
+    pub fn descent(&self, round: u32, briefing: &Briefing, sites: usize) -> Descent<'_> {
+        Descent {
+            steps: self.local_steps(briefing.rows, sites),
+            batch: self.batch,
+            rate: self.learning_rate * self.local_annealing(round) * briefing.damping,
+            proximal: self.proximal,
+            weight_decay: self.weight_decay(briefing.rows),
+            weights: &self.weights,
+            dropout: self.dropout,
         }
     }
 
@@ -148,7 +165,7 @@ impl Recipe {
 
     /// Falls from 1 towards 0 along a cosine, so that the last rounds settle.
     pub fn annealing(&self, round: u32) -> f32 {
-        0.5 + 0.5 * (PI * (round - 1) as f32 / self.rounds as f32).cos()
+        0.5 + 0.5 * libm::cosf(PI * (round - 1) as f32 / self.rounds as f32)
     }
 
     /// FedAdam anneals its own step instead, which does not depend on the size of the updates.

@@ -32,7 +32,7 @@ pub(super) fn term(network: &Steady, rows: Labelled, classes: usize) -> Words {
 /// Makes a network that knows nothing yet predict each class's share of the rows.
 pub(super) fn start_from_rates(biases: &mut [f32], class_rows: &[f64]) {
     let most = class_rows.iter().copied().fold(1.0, f64::max);
-    shift(biases, class_rows.iter().map(|rows| (rows / most).ln()).collect());
+    shift(biases, class_rows.iter().map(|rows| libm::log(rows / most)).collect());
 }
 
 /// One step of iterative scaling (Darroch, Ratcliff 1972), which never overshoots.
@@ -41,7 +41,7 @@ pub(super) fn correct(biases: &mut [f32], class_rows: &[f64], sum: &[u64]) {
     // The errors add up to 0, so whatever else they add up to is noise.
     let noise = errors.clone().sum::<f64>() / sum.len() as f64;
     let step = |(error, rows): (f64, &f64)| {
-        -(1.0 + (error - noise) / rows).max(0.0).ln().clamp(-LONGEST_SHIFT, LONGEST_SHIFT)
+        -libm::log((1.0 + (error - noise) / rows).max(0.0)).clamp(-LONGEST_SHIFT, LONGEST_SHIFT)
     };
     shift(biases, errors.zip(class_rows).map(step).collect());
 }

@@ -1,4 +1,4 @@
-//! The coordinator's side of the training rounds: from sums to parameters.
+//! The training rounds as every party takes them: from sums to parameters.
 
 use serde::{Deserialize, Serialize};
 use tacita_models::training::CLIP_UNITS;
@@ -9,7 +9,7 @@ use super::{Briefing, Training, chance_loss};
 use crate::fixed::Scale;
 use crate::job::Method;
 use crate::sum::SecretRng;
-use crate::{Report, Words, wide};
+use crate::{Report, Words, privacy, wide};
 
 /// Under an epsilon, a row's loss counts up to this many times that of a blind guess.
 pub(super) const PRIVATE_LOSS_CAP: f64 = 2.0;
@@ -24,6 +24,15 @@ const LOSSES: std::ops::RangeInclusive<f64> = 0.0..=LOSS_CAP as f64 + 1.0;
 
 /// Why a round's update is discarded, if it is.
 type Verdict = Result<(), String>;
+
+pub(super) fn length(values: &[f32]) -> f64 {
+    values.iter().map(|&x| f64::from(x) * f64::from(x)).sum::<f64>().sqrt()
+}
+
+/// A term or sum of clipped gradients, without the loss that follows them.
+pub(super) fn slopes(words: &Words) -> &[u64] {
+    &words.as_u64()[..words.len() - 1]
+}
 
 /// The first sum of a round. No number in it counts rows: one that is capped, or that a site is
 /// missing from, would show a single site's.
@@ -125,11 +134,17 @@ impl Turn<'_> {
     /// `sum` is of the changes at `sites` sites, each times its rows. An absent site counts as one
     /// that changed nothing, so that the rows of those present need not be summed.
     pub fn update(&mut self, round: u32, sum: &Words, sites: usize) -> Verdict {
-        let Self { training: Training { recipe, .. }, progress, .. } = self;
+        let Self { training: Training { recipe, sites: roster, .. }, progress, .. } = self;
         let scale = progress.briefing.scale.take();
         let mut update = scale.and_then(|scale| scale.decode(sum.as_u32())).ok_or(IMPLAUSIBLE)?;
         let per_row = (sites as f64 / progress.briefing.rows) as f32;
         update.iter_mut().for_each(|change| *change *= per_row);
+        if *roster > 1 {
+            let descent = recipe.descent(round, &progress.briefing, *roster);
+            // A site's say may be blurred upwards, and every step is rounded.
+            let longest = 1.5 * descent.reach(length(&progress.parameters));
+            ensure!(length(&update) <= longest, "its update was longer than honest sites' can be");
+        }
         // If the round before went unchecked, a rollback undoes both.
         let before = progress.unchecked.take().map(|(_, before)| before);
         progress.unchecked = Some((round, before.unwrap_or_else(|| progress.parameters.clone())));
@@ -152,10 +167,9 @@ impl Turn<'_> {
         let mut gradient: Vec<f64> = sum.as_u64().iter().map(|x| x.cast_signed() as f64).collect();
         let loss = gradient.pop().expect("the loss follows the gradient");
         let expected_rows = f64::from(job.privacy.expected_rows.expect("a checked job"));
-        let length = gradient.iter().map(|x| x * x).sum::<f64>().sqrt();
         let longest = 4.0 * expected_rows.max(rows) * CLIP_UNITS
-            + noise * ((gradient.len() as f64).sqrt() + 10.0);
-        if length > longest {
+            + privacy::length::of_noise(noise, gradient.len());
+        if privacy::length::of(slopes(sum)) > longest {
             return Err(IMPLAUSIBLE.into());
         }
         let cap = PRIVATE_LOSS_CAP * chance_loss(job);

@@ -1,4 +1,4 @@
-//! Made-up rows on which the coordinator chooses the integer model's widths, as `compile` does on
+//! Made-up rows on which each party chooses the integer model's widths, as `compile` does on
 //! real ones.
 //!
 //! Without an epsilon they have the real rows' means and covariances, from a *sketch*: a few sums of
@@ -9,7 +9,7 @@ use nalgebra::DMatrix;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{Rng, RngExt, SeedableRng};
 use tacita_data::Rows;
-use tacita_models::float::Network;
+use tacita_models::float::{Network, matrix};
 use tacita_plan::card::Range;
 
 use super::features::Feature;
@@ -40,8 +40,8 @@ const GRAINS: usize = 5;
 
 /// Box and Muller's transform.
 fn normal(random: &mut impl Rng) -> f32 {
-    let radius = (-2.0 * (1.0 - random.random::<f32>()).ln()).sqrt();
-    radius * (std::f32::consts::TAU * random.random::<f32>()).cos()
+    let radius = (-2.0 * libm::logf(1.0 - random.random::<f32>())).sqrt();
+    radius * libm::cosf(std::f32::consts::TAU * random.random::<f32>())
 }
 
 fn normals(rows: usize, columns: usize, random: &mut impl Rng) -> DMatrix<f32> {
@@ -153,8 +153,11 @@ fn like(
     let sketch = DMatrix::from_iterator(width + 1, 1 + mixtures, numbers);
     let share = sketch[(width, 0)];
     let mean = sketch.column(0) / share;
-    let centred = sketch.columns(1, mixtures) - &mean * sketch.view((width, 1), (1, mixtures));
-    let mut rows = centred * normals(mixtures, count, random) / (share * mixtures as f32).sqrt();
+    let centred = DMatrix::from_fn(width + 1, mixtures, |place, mixture| {
+        sketch[(place, 1 + mixture)] - mean[place] * sketch[(width, 1 + mixture)]
+    });
+    let mut rows = matrix::product(&centred, &normals(mixtures, count, random))
+        / (share * mixtures as f32).sqrt();
     for (number, mut row) in rows.column_iter_mut().enumerate() {
         row *= if number % TAIL_PERIOD == 0 { 2.0 } else { 1.0 };
         row += &mean + normals(width + 1, 1, random) * JITTER;

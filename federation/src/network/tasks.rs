@@ -59,8 +59,8 @@ pub(super) fn of(job: &Job, network: &Network, recipe: &Recipe) -> Vec<(Task, St
         tasks.push((Task::Distances, moments::second_step(job, DISTANCES_SHARE)));
         let share = if recipe.learns_risks { ROUNDS_SHARE } else { LABEL_ROUNDS_SHARE };
         let gradients = whole("rows' clipped gradients and losses", Width::U64, parameters + 1);
-        let step =
-            gradients.exposed(share / f64::from(recipe.rounds), CLIP_UNITS.hypot(LOSS_UNITS));
+        let step = gradients
+            .exposed(share / f64::from(recipe.rounds), libm::hypot(CLIP_UNITS, LOSS_UNITS));
         tasks.extend((1..=recipe.rounds).map(|it| (Task::Gradient(it), step.clone().in_round(it))));
     } else {
         let purpose = "the rows, and roughly those of each class";
@@ -91,7 +91,7 @@ pub(super) fn of(job: &Job, network: &Network, recipe: &Recipe) -> Vec<(Task, St
     let (words, times) =
         if is_private { (2, PRIVATE_CANDIDATES) } else { (3 * wide::WORDS, CANDIDATES) };
     let step = Step::new(purpose, Width::U64, words, bytes + model_bytes);
-    let step = Step { carries_model: true, may_miss_sites: true, ..step };
+    let step = Step { may_miss_sites: true, ..step };
     tasks.extend(vec![(Task::Compare, step.exposed(COMPARISON_SHARE, 1.0)); times]);
     let test = classification::test_step(job, tasks.iter().map(|(_, step)| step), model_bytes);
     tasks.push((Task::Test, test));

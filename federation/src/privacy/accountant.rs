@@ -57,7 +57,7 @@ fn orders() -> impl Iterator<Item = f64> {
 
 /// What ε adds to the divergence of this order (Canonne, Kamath, Steinke 2020, proposition 12).
 fn conversion(order: f64, delta: f64) -> f64 {
-    (-1.0 / order).ln_1p() - (delta * order).ln() / (order - 1.0)
+    libm::log1p(-1.0 / order) - libm::log(delta * order) / (order - 1.0)
 }
 
 /// The ε that releases over every row have spent, with a total of `rho`.

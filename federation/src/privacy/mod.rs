@@ -2,6 +2,7 @@
 
 mod accountant;
 mod clipped;
+pub(crate) mod length;
 mod sampler;
 mod sampling;
 

@@ -7,10 +7,12 @@ mod trainers;
 
 use serde::{Deserialize, Serialize};
 use tacita_plan::Model;
+use tacita_plan::card::Version;
 
 pub use self::test_result::TestResult;
 use crate::arrays::Parameters;
-use crate::{Job, Metrics, Statistics};
+use crate::sum::digest;
+use crate::{Digest, Job, Metrics, Statistics};
 
 /// What a party has when a job is done.
 #[derive(Clone, Default)]
@@ -79,6 +81,25 @@ impl Outcome {
     /// The product, if it is arrays.
     pub fn arrays(&self) -> Option<&Parameters> {
         if let Product::Arrays(arrays) = &self.product { Some(arrays) } else { None }
+    }
+}
+
+impl Product {
+    /// The same, with this version if it is a model.
+    pub fn with_version(self, version: Version) -> Self {
+        match self {
+            Self::Model(model) => model.with_version(version).into(),
+            other => other,
+        }
+    }
+
+    /// Equal at two parties only if they would write the same file.
+    pub fn digest(&self) -> Digest {
+        match self {
+            Self::Nothing => Digest::default(),
+            Self::Model(model) => digest(&[&model.to_bytes()]),
+            Self::Arrays(arrays) => arrays.bulk.digest(),
+        }
     }
 }
 

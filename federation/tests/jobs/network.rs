@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use tacita_federation::{Bulk, wide};
+use tacita_federation::scrutiny::{Concern, Readings};
+use tacita_federation::{Bulk, SecretRng, fixed, wide};
 use tacita_models::training::{self, Clipping, Labelled, Steady};
 
 use super::*;
@@ -107,7 +108,10 @@ fn every_site_gets_the_model_with_coarse_fill_ins() {
     let schedule = schedule("rounds = 3", OPEN);
     let mut sites = sites(&schedule);
     let (model, _) = train(&schedule, &mut sites).unwrap();
-    let file = |site: &Site| site.outcome().model().unwrap().to_bytes();
+    let version = model.card().version;
+    assert_ne!(version, Default::default());
+    let file =
+        |site: &Site| site.outcome().model().unwrap().clone().with_version(version).to_bytes();
     assert!(sites.iter().all(|site| file(site) == model.to_bytes()));
     let fill_ins = &model.card().fill_ins;
     assert!([Some(5000.0), Some(5100.0)].contains(&fill_ins[0]), "{fill_ins:?}");
@@ -126,6 +130,55 @@ fn restarting_everybody_at_every_step_changes_nothing() {
         coordinator.absorb(&lost, 4).unwrap();
     }
     assert_eq!(coordinator.report(), &run(&schedule, |_, _| {}));
+}
+
+/// Runs a job in which the second site multiplies its updates by `factor`. Gives what each site noticed.
+fn with_scaling_site(schedule: &Schedule, factor: u32) -> (Report, Vec<Vec<Concern>>) {
+    let ((mut coordinator, mut sites), mut readings) =
+        (parties(schedule), vec![Readings::default(); 4]);
+    while let (Some(request), Some(step)) = (coordinator.request(), coordinator.step()) {
+        let mut terms: Vec<_> = sites.iter_mut().map(|site| ask(site, &request).unwrap()).collect();
+        match (&mut terms[1], step.round) {
+            (Words::U64(words), Some(_)) => {
+                let mut measures = wide::decode(words);
+                measures[3] *= f64::from(factor);
+                *words = wide::encode(measures, &mut SecretRng::seed_from_u64(0));
+            }
+            (Words::U32(words), Some(_)) => {
+                let weight = words.len() - fixed::TRAILER;
+                words.iter_mut().for_each(|word| *word = word.wrapping_mul(factor));
+                words[weight] = 1;
+            }
+            _ => {}
+        }
+        let mut sum = terms.pop().unwrap();
+        terms.iter().for_each(|term| sum.add(term));
+        for (site, readings) in sites.iter().zip(&mut readings) {
+            site.gauge(request.step, &sum, 4).into_iter().for_each(|gauge| readings.add(gauge));
+        }
+        if coordinator.absorb(&sum, 4).is_err() {
+            break;
+        }
+    }
+    (coordinator.report().clone(), readings.iter().map(|it| it.concerns(schedule.job())).collect())
+}
+
+#[test]
+fn a_site_that_scales_its_update_is_noticed_and_unlike_sites_are_not() {
+    let schedule = schedule("rounds = 10", OPEN);
+    let (report, concerns) = with_scaling_site(&schedule, 1);
+    assert_eq!((rolled_back(&report), concerns.concat()), (vec![], vec![]));
+
+    let (report, concerns) = with_scaling_site(&schedule, 1000);
+    assert_eq!(rolled_back(&report)[0], (1, "its update was longer than honest sites' can be"));
+    assert!(
+        [0, 2, 3].iter().all(|&site| matches!(concerns[site][..], [Concern::LongUpdates { .. }]))
+    );
+
+    // Too little to pass the bound that holds for any rows.
+    let (report, concerns) = with_scaling_site(&schedule, 30);
+    assert_eq!(rolled_back(&report), []);
+    assert!(matches!(concerns[0][..], [Concern::LongUpdates { .. }]), "{concerns:?}");
 }
 
 #[test]

@@ -54,7 +54,8 @@ impl Algorithm for Averaging {
         [bounds, updates].into_iter().cycle().take(2 * self.rounds).chain([end]).collect()
     }
 
-    fn leader(self: Arc<Self>, _: Option<&[u8]>) -> Result<Box<dyn Leader>> {
+    fn leader(self: Arc<Self>, saved: Option<&[u8]>) -> Result<Box<dyn Leader>> {
+        assert!(saved.is_none(), "a benchmark is never resumed");
         let mut random = SecretRng::seed_from_u64(0);
         let model: Vec<f32> =
             (0..self.parameters).map(|_| random.random_range(-1.0..1.0)).collect();

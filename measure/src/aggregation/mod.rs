@@ -1,7 +1,8 @@
 //! What a federated round costs without the training.
 //!
 //! The real coordinator and sites run in this process, each with its own socket on loopback and
-//! its own state on disk. A round sends the model, agrees on a scale and sums the updates.
+//! its own state on disk. A round agrees on a scale and sums the updates. Every site verifies both sums,
+//! and works out the next model itself.
 
 mod averaging;
 
@@ -18,7 +19,7 @@ use tacita_server::coordinator::Event;
 
 use crate::parties::{self, Parties};
 
-/// Sites times parameters. All parties together hold about 13 bytes for each.
+/// Sites times parameters. All parties together hold about 20 bytes for each.
 pub const MOST_VALUES: usize = 250_000_000;
 
 /// Rounds are repeated until about this many values have been uploaded.

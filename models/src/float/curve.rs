@@ -44,7 +44,7 @@ impl Curve {
     pub fn at(&self, place: usize, x: f32) -> f32 {
         match self {
             Self::Sigmoid => Unary::Sigmoid.at(x.into()) as f32,
-            Self::Tanh => x.tanh(),
+            Self::Tanh => libm::tanhf(x),
             Self::Softplus => Unary::Softplus.at(x.into()) as f32,
             Self::Leaky { slopes } if x < 0.0 => x * slopes[place % slopes.len()],
             Self::Leaky { .. } => x,
@@ -66,7 +66,7 @@ impl Curve {
                 let y = self.at(place, x);
                 y * (1.0 - y)
             }
-            Self::Tanh => 1.0 - x.tanh().powi(2),
+            Self::Tanh => 1.0 - libm::tanhf(x).powi(2),
             Self::Softplus => Self::Sigmoid.at(place, x),
             Self::Leaky { slopes } if x < 0.0 => slopes[place % slopes.len()],
             Self::Leaky { .. } => 1.0,

@@ -12,6 +12,7 @@ pub(crate) mod forest;
 pub(crate) mod formula;
 pub(crate) mod fused;
 mod grid;
+pub mod matrix;
 mod network;
 pub(crate) mod numbers;
 mod operation;

@@ -168,7 +168,7 @@ impl Traced<'_> {
         let (curve, factor, shift) = self.unscaled();
         let (score, scale) = match *curve.step() {
             Step::Unary(Unary::Exp, x) => (curve.at(x), 1.0),
-            Step::Binary(Binary::Pow, base, x) => (curve.at(x), curve.constant(base)?.ln()),
+            Step::Binary(Binary::Pow, base, x) => (curve.at(x), libm::log(curve.constant(base)?)),
             _ => {
                 let score = self.softplus_argument()?.cell();
                 return Some(Growth {
@@ -184,7 +184,7 @@ impl Traced<'_> {
             (1.0, -1.0) => Transform::ExpMinusOne,
             _ => return None,
         };
-        let growth = Growth { transform, score: score.cell(), scale, offset: factor.ln() };
+        let growth = Growth { transform, score: score.cell(), scale, offset: libm::log(factor) };
         (growth.scale + growth.offset).is_finite().then_some(growth)
     }
 

@@ -249,7 +249,7 @@ pub fn first_weight(transform: Transform, threshold: Option<f64>) -> f32 {
 
 /// The lead that the second of two classes needs, and the score that an independent label does.
 pub fn logit(threshold: Option<f64>) -> f32 {
-    threshold.map_or(0.0, |probability| (probability / (1.0 - probability)).ln() as f32)
+    threshold.map_or(0.0, |probability| libm::log(probability / (1.0 - probability)) as f32)
 }
 
 /// Adds the last stage of each head to `graph`.

@@ -78,7 +78,7 @@ impl Magnitudes {
         };
         let statistics: Vec<_> = (0..kinds).map(of_kind).collect();
         let coarsest = statistics.iter().map(ValueStatistics::tolerated).fold(0.0, f64::max);
-        let power_near = |number: f64| number.log2().round().exp2();
+        let power_near = |number: f64| libm::log2(number).round().exp2();
         let unit = |value: &ValueStatistics| {
             if kinds == 1 || value.tolerated() <= coarsest * f64::from(f32::EPSILON).powi(2) {
                 return Unit { centre: 0.0, size: 1.0 };

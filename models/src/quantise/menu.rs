@@ -57,13 +57,14 @@ impl Menu {
     /// their error.
     pub fn pick(&self, target: f64, budget: f64) -> (Vec<Widths>, f64) {
         let target = target.max(NEAR_ENOUGH * self.least_error(MAX_BITS));
-        let error = |log_rate: f64| self.at_rate(log_rate.exp2()).map(|it| it.error).sum::<f64>();
+        let error =
+            |log_rate: f64| self.at_rate(libm::exp2(log_rate)).map(|it| it.error).sum::<f64>();
         let cost = |log_rate: f64| {
-            self.cost + self.at_rate(log_rate.exp2()).map(|it| it.price).sum::<f64>()
+            self.cost + self.at_rate(libm::exp2(log_rate)).map(|it| it.price).sum::<f64>()
         };
         let faithful = bisect(|rate| error(rate) <= target)[1];
         let rate = faithful.max(bisect(|rate| cost(rate) > budget)[0]);
-        (self.at_rate(rate.exp2()).map(|choice| choice.widths).collect(), error(rate))
+        (self.at_rate(libm::exp2(rate)).map(|choice| choice.widths).collect(), error(rate))
     }
 }
 

@@ -15,8 +15,9 @@ use super::staged::{Staged, Tensor};
 use super::tolerance::Yardstick;
 use crate::float::Trace;
 use crate::float::convolution::depthwise;
-use crate::float::convolution::{of_group, outer_products, unfold};
+use crate::float::convolution::{of_group, unfold};
 use crate::float::fused::Term;
+use crate::float::matrix::multiply_transposed_add;
 use crate::float::numbers::add;
 
 /// About this many patches of each term show how its inputs vary together.
@@ -192,7 +193,9 @@ impl TermProfile {
         for (group, sensitivity) in self.sensitivity.chunks_exact_mut(members * fan_in).enumerate()
         {
             let all = unfold(geometry, group, inputs, 0..positions, &mut buffer);
-            outer_products(&mut slopes, 0.0, of_group(geometry, group, gradient), all);
+            let own = of_group(geometry, group, gradient).into_owned();
+            slopes.fill(0.0);
+            multiply_transposed_add(positions, own.as_slice(), all, &mut slopes);
             add(sensitivity, slopes.iter().map(|slope| slope * slope));
             if let Some(kept) = self.patches.get_mut(group) {
                 for position in rand::seq::index::sample(random, positions, patches) {

@@ -6,6 +6,8 @@
 use nalgebra::{DMatrix, DMatrixView};
 use rayon::prelude::*;
 
+use crate::float::matrix;
+
 /// So many outputs are rounded together, in the lanes of vectors.
 pub const LANES: usize = 32;
 /// Inputs make up for each other only within a block, whose cost is cubic.
@@ -31,7 +33,7 @@ impl Rounding {
         let block = |(block, steps): (usize, &[f64])| {
             let inputs = steps.len();
             let own = by_column.rows(block * size, inputs).into_owned();
-            let products: DMatrix<f32> = &own * own.transpose();
+            let products = matrix::product(&own, &own.transpose());
             let worth = |input: usize| if steps[input] > 0.0 { steps[input] } else { 1.0 };
             let mut covariance = DMatrix::from_fn(inputs, inputs, |a, b| {
                 f64::from(products[(a, b)]) / (worth(a) * worth(b))

@@ -58,7 +58,7 @@ pub struct CardFields {
 
 /// Tells one compiled model from another. It is random, since a hash of the weights would let a
 /// client test guesses about them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Version(pub [u8; 16]);
 
 impl Version {
@@ -121,6 +121,10 @@ impl CardFields {
 }
 
 impl Card {
+    pub(crate) fn with_version(self, version: Version) -> Self {
+        Self(CardFields { version, ..self.0 })
+    }
+
     /// A copy to make another card from.
     pub fn to_fields(&self) -> CardFields {
         self.0.clone()

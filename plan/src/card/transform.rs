@@ -29,10 +29,10 @@ impl Transform {
     pub fn at(self, score: f64) -> f64 {
         match self {
             Self::Identity | Self::Softmax | Self::LogSoftmax => score,
-            Self::Sigmoid => 1.0 / (1.0 + (-score).exp()),
-            Self::Exp => score.exp(),
-            Self::ExpMinusOne => score.exp_m1(),
-            Self::Softplus => score.max(0.0) + (-score.abs()).exp().ln_1p(),
+            Self::Sigmoid => 1.0 / (1.0 + libm::exp(-score)),
+            Self::Exp => libm::exp(score),
+            Self::ExpMinusOne => libm::expm1(score),
+            Self::Softplus => score.max(0.0) + libm::log1p(libm::exp(-score.abs())),
         }
     }
 
@@ -41,12 +41,12 @@ impl Transform {
         match self {
             Self::LogSoftmax => {
                 let largest = scores.iter().copied().fold(f32::NEG_INFINITY, f32::max);
-                let log_sum = scores.iter().map(|x| (x - largest).exp()).sum::<f32>().ln();
+                let log_sum = libm::logf(scores.iter().map(|x| libm::expf(x - largest)).sum());
                 scores.iter_mut().for_each(|x| *x = *x - largest - log_sum);
             }
             Self::Softmax => {
                 Self::LogSoftmax.apply(scores);
-                scores.iter_mut().for_each(|x| *x = x.exp());
+                scores.iter_mut().for_each(|x| *x = libm::expf(*x));
             }
             _ => scores.iter_mut().for_each(|x| *x = self.at((*x).into()) as f32),
         }

@@ -1,24 +1,25 @@
 //! Coordinating a federated job: each of its sums is taken by secure aggregation, over QUIC.
 
-mod checkpoint;
+mod journal;
 mod session;
 mod sites;
 mod sum;
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex};
+use std::thread;
 use std::time::Duration;
 
-use checkpoint::Checkpoints;
+use journal::{Journal, lock};
 use session::Order;
 use sites::{Sites, Wait};
-use sum::{Summed, Summing};
+use sum::Summing;
 use tacita_crypto::identity::{Identity, PublicKey};
-use tacita_federation::aggregation::Agreement;
 use tacita_federation::aggregation::messages::{ToCoordinator, ToSite};
-use tacita_federation::{Coordinator, Outcome, Request, Step};
+use tacita_federation::aggregation::{Agreement, Record, Transcript, present};
+use tacita_federation::{Coordinator, Outcome, Step};
 use tacita_transport::{Listener, Service, Stop};
 
 /// The mark that every site has been told that the job is done.
@@ -102,9 +103,11 @@ impl Default for Options {
 
 /// A job that is listening for its sites.
 pub struct Coordination {
-    coordinator: Coordinator,
-    checkpoints: Checkpoints,
+    transcript: Transcript,
     sites: Sites,
+    /// Sessions read it too.
+    journal: Arc<Mutex<Journal>>,
+    mended: Vec<PathBuf>,
 }
 
 impl Coordination {
@@ -120,11 +123,12 @@ impl Coordination {
         if expected != found {
             return Err(Error::OtherKey { expected, found });
         }
-        let (checkpoints, coordinator) = Checkpoints::resume(state, agreement)?;
+        let (journal, transcript) = Journal::resume(state, agreement)?;
+        let (mended, journal) = (journal.folder.mended().to_vec(), Arc::new(Mutex::new(journal)));
         let roster = agreement.roster().sites().iter().copied();
         let listener = Listener::bind(address, identity, roster, Service::Federation)?;
-        let sites = Sites::admit(listener, agreement.clone(), options);
-        Ok(Self { coordinator, checkpoints, sites })
+        let sites = Sites::admit(listener, agreement.clone(), Arc::downgrade(&journal), options);
+        Ok(Self { transcript, sites, journal, mended })
     }
 
     /// Where it listens, with the port that was picked if 0 was asked for.
@@ -134,76 +138,71 @@ impl Coordination {
 
     /// How far the job has come.
     pub fn coordinator(&self) -> &Coordinator {
-        &self.coordinator
+        self.transcript.coordinator()
     }
 
     /// The state files that were damaged, and have been written anew from their copies.
     pub fn mended(&self) -> &[PathBuf] {
-        self.checkpoints.folder.mended()
+        &self.mended
     }
 
     /// Takes every sum that is left. If the job itself fails, the sites are told why.
     pub fn run(&mut self, mut watch: impl FnMut(Event, &Coordinator)) -> Result<Outcome> {
-        while let Some(request) = self.coordinator.request() {
-            self.take_step(&request, &mut watch).inspect_err(|error| {
+        while let Some((step, request, round)) = self.transcript.open() {
+            let coordinator = self.transcript.coordinator();
+            let (sites, notify) = (&mut self.sites, &mut |event: Event| watch(event, coordinator));
+            sites.position = request.step;
+            let summing = Summing { sites, request: &request, step: &step, round, watch: notify };
+            let cohort = summing.complete().and_then(|it| self.take(it)).inspect_err(|error| {
                 if let Error::Job(_) | Error::Stopped { .. } = error {
                     let (cause, is_bad_input) = (error.to_string(), error.is_bad_input());
                     self.sites.stop_all(&Stop { cause, is_bad_input });
                 }
             })?;
+            let sites = &self.sites.agreement.names_of(&cohort);
+            watch(Event::Summed { step: &step, sites }, self.coordinator());
         }
-        Ok(self.coordinator.outcome()?)
+        Ok(self.transcript.outcome()?)
     }
 
-    fn take_step(
-        &mut self,
-        request: &Request,
-        watch: &mut impl FnMut(Event, &Coordinator),
-    ) -> Result<()> {
-        let Self { coordinator, checkpoints, sites } = self;
-        let (agreement, step) = (sites.agreement.clone(), &coordinator.step().expect("it is open"));
-        if request.step == agreement.last_step() {
-            checkpoints.folder.keep_last_request(request).map_err(Error::Save)?;
+    /// Takes a step while its record goes to disk, and gives the sites in its sum. Sites are sent the
+    /// record with their next order.
+    fn take(&mut self, record: Record) -> Result<Vec<bool>> {
+        let proven = self.transcript.check(&record).expect("every part has been checked");
+        let cohort = proven.sum().map(|_| present(&record.evidence.signers())).unwrap_or_default();
+        let (journal, floor) = (&mut *lock(&self.journal), self.transcript.floor());
+        let (taken, stored) = thread::scope(|scope| {
+            let storing = scope.spawn(|| journal.append(record, floor));
+            (self.transcript.take(proven), storing.join().expect("storing does not panic"))
+        });
+        stored.map_err(Error::Save)?;
+        if let Err(error) = taken {
+            // The same command then sums again, and so can tell the sites the cause again.
+            journal.retract().map_err(Error::Save)?;
+            return Err(error.into());
         }
-        let (round, watch_sum) =
-            (agreement.round(request)?, &mut |it: Event| watch(it, coordinator));
-        let summed = Summing { sites, request, step, round, watch: watch_sum }.complete()?;
-        checkpoints.note(request.step, &summed);
-        let cohort = match summed {
-            Summed::Opened { sum, cohort } => {
-                let cohort = agreement.names_of(&cohort);
-                coordinator.absorb(&sum, cohort.len()).map(|()| cohort)?
-            }
-            Summed::Abandoned => coordinator.abandon().map(|()| Vec::new())?,
-        };
-        // The next model travels while the disk works. It commits no site to anything.
-        if let Some(next) = coordinator.request() {
-            sites.send_ahead(&next.bulk);
-        }
-        checkpoints.save(coordinator).map_err(Error::Save)?;
-        watch(Event::Summed { step, sites: &cohort }, coordinator);
-        Ok(())
+        journal.folder.keep_milestone(&self.transcript).map_err(Error::Save).map(|()| cohort)
     }
 
     /// After [`Self::run`], tells the sites that they may go. Gives the names of those that could
     /// not be reached.
     pub fn dismiss(mut self) -> Result<Vec<String>> {
-        if self.checkpoints.folder.is_marked(DISMISSED) {
+        if lock(&self.journal).folder.is_marked(DISMISSED) {
             return Ok(Vec::new());
         }
-        let folder = &mut self.checkpoints.folder;
-        let Request { bulk, detail, .. } =
-            folder.last_request()?.ok_or_else(|| folder.lost_result())?;
+        let product = self.transcript.outcome()?.product.digest();
+        self.sites.position = self.transcript.position();
         let goodbyes = self.sites.gather(
-            self.coordinator.schedule().steps().last().expect("a job has steps"),
+            self.transcript.coordinator().schedule().steps().last().expect("a job has steps"),
             Wait::ForAnybody { needed: 0 },
-            |_| Order::with_bulk(&bulk, ToSite::Finished { detail: detail.clone() }),
+            |_| Order::new(ToSite::Finished { product }),
             |_, answer| Ok(matches!(answer, ToCoordinator::Goodbye)),
             &mut |_| (),
         )?;
         let missed: Vec<bool> = goodbyes.iter().map(|said| *said != Some(true)).collect();
         if !missed.contains(&true) {
-            self.checkpoints.folder.mark(DISMISSED).map_err(Error::Save)?;
+            let mut journal = lock(&self.journal);
+            journal.folder.mark(DISMISSED).and_then(|()| journal.clear()).map_err(Error::Save)?;
         }
         Ok(self.sites.agreement.names_of(&missed).into_iter().map(String::from).collect())
     }

@@ -1,15 +1,17 @@
 //! The thread that talks to one site, so that no site can hold up another.
 
 use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
-use bytes::Bytes;
 use tacita_crypto::channel::Channel;
 use tacita_data::escape::quoted;
-use tacita_federation::Bulk;
+use tacita_federation::Digest;
 use tacita_federation::aggregation::messages::{self, ToCoordinator, ToSite};
-use tacita_federation::aggregation::{Agreement, Deviation};
+use tacita_federation::aggregation::{Agreement, Claim, Deviation, Record};
 use tacita_transport::{Connection, Stop, Stream};
+
+use super::journal::{Journal, lock};
 
 const TIME_TO_STATE_JOB: Duration = Duration::from_secs(30);
 
@@ -17,22 +19,17 @@ const TIME_TO_STATE_JOB: Duration = Duration::from_secs(30);
 pub(super) type Sink = Box<dyn FnOnce(&mut Channel) -> tacita_crypto::Result<()> + Send>;
 
 /// What to send a site. A session that has fallen behind carries out only its latest order.
-#[derive(Default)]
 pub(super) struct Order {
     /// Sent first, unless the site holds it already.
-    pub bulk: Option<Bulk>,
-    pub message: Option<ToSite>,
+    pub claim: Option<Arc<Claim>>,
+    pub message: ToSite,
     /// Present if the answer is to be a vector.
     pub sink: Option<Sink>,
 }
 
 impl Order {
     pub fn new(message: ToSite) -> Self {
-        Self { message: Some(message), ..Self::default() }
-    }
-
-    pub fn with_bulk(bulk: &Bulk, message: ToSite) -> Self {
-        Self { bulk: Some(bulk.clone()), ..Self::new(message) }
+        Self { claim: None, message, sink: None }
     }
 }
 
@@ -40,8 +37,8 @@ impl Order {
 pub(super) struct Session {
     pub id: u64,
     pub connection: Connection,
-    /// Each order has a ticket, which its answer bears too.
-    pub orders: Sender<(u64, Order)>,
+    /// Each order has a ticket, which its answer bears too, and the step that it is for.
+    pub orders: Sender<(u64, u32, Order)>,
     /// Until it has answered, a connection has no keys in the sum under way.
     pub has_answered: bool,
 }
@@ -64,6 +61,7 @@ pub(super) fn serve(
     id: u64,
     (connection, stream): (Connection, Stream),
     agreement: &Agreement,
+    journal: &Weak<Mutex<Journal>>,
     news: Sender<News>,
 ) {
     let site = agreement.roster().place_of(connection.peer_key());
@@ -71,15 +69,17 @@ pub(super) fn serve(
     connection.set_patience(TIME_TO_STATE_JOB);
     let mut channel = Channel::new(Box::new(stream));
     let name = quoted(agreement.name(site));
-    let refusal = match messages::compare_jobs(&mut channel, agreement.job()) {
-        Ok(differences) if differences.is_empty() => None,
-        Ok(differences) => Some(format!("{name} has a different job: {}", differences.join("; "))),
-        Err(error) => Some(format!("{name} could not join: {error}")),
-    };
-    if let Some(refusal) = refusal {
-        news.send(News::Refused(refusal)).ok();
-        return;
-    }
+    let greeted = messages::compare_jobs(&mut channel, agreement.job()).and_then(|differences| {
+        Ok(match differences.is_empty() {
+            true => Ok(channel.receive(messages::LONGEST)?),
+            false => Err(format!("{name} has a different job: {}", differences.join("; "))),
+        })
+    });
+    let position =
+        match greeted.unwrap_or_else(|error| Err(format!("{name} could not join: {error}"))) {
+            Ok(position) => position,
+            Err(refusal) => return drop(news.send(News::Refused(refusal))),
+        };
     // From here on, a site may be silent for as long as its training takes.
     connection.set_patience(Duration::MAX);
     let (orders, inbox) = mpsc::channel();
@@ -92,34 +92,68 @@ pub(super) fn serve(
         }
         news.send(News::Answered { site, session: id, ticket, answer }).ok();
     };
-    if let Err(error) = obey(&mut channel, &inbox, answered) {
+    if let Err(error) = (Line { channel, journal, position, claim: None }).obey(&inbox, answered) {
         let stop = error.downcast_ref().and_then(Stop::behind);
         news.send(News::Left { site, session: id, why: error.to_string(), stop }).ok();
     }
 }
 
-fn obey(
-    channel: &mut Channel,
-    inbox: &Receiver<(u64, Order)>,
-    answered: impl Fn(u64, ToCoordinator),
-) -> Result<(), Box<dyn std::error::Error>> {
-    let mut held = Bulk::default().digest();
-    while let Ok(first) = inbox.recv() {
-        let (ticket, Order { bulk, message, sink }) = inbox.try_iter().last().unwrap_or(first);
-        if let Some(bulk) = bulk.filter(|bulk| bulk.digest() != held) {
-            held = bulk.digest();
-            channel.send(&ToSite::Bulk { bytes: bulk.bytes().len() as u64 });
-            channel.write_chunk(Bytes::from_owner(bulk));
+type Ending = Result<(), Box<dyn std::error::Error>>;
+
+/// A channel, and what the site at its other end holds.
+struct Line<'a> {
+    channel: Channel,
+    journal: &'a Weak<Mutex<Journal>>,
+    /// It has the record of every step before this one.
+    position: u32,
+    /// For that step.
+    claim: Option<Digest>,
+}
+
+impl Line<'_> {
+    fn obey(
+        &mut self,
+        inbox: &Receiver<(u64, u32, Order)>,
+        answered: impl Fn(u64, ToCoordinator),
+    ) -> Ending {
+        while let Ok(first) = inbox.recv() {
+            let (ticket, step, Order { claim, message, sink }) =
+                inbox.try_iter().last().unwrap_or(first);
+            self.catch_up(step)?;
+            claim.iter().for_each(|claim| self.send_claim(step, claim));
+            self.channel.send(&message);
+            let answer = self.channel.receive(messages::LONGEST)?;
+            match (&answer, sink) {
+                (ToCoordinator::Vector, Some(sink)) => sink(&mut self.channel)?,
+                (ToCoordinator::Vector, None) | (_, Some(_)) => Err(Deviation::OutOfTurn)?,
+                (_, None) => {}
+            }
+            answered(ticket, answer);
         }
-        let Some(message) = message else { continue };
-        channel.send(&message);
-        let answer = channel.receive(messages::LONGEST)?;
-        match (&answer, sink) {
-            (ToCoordinator::Vector, Some(sink)) => sink(channel)?,
-            (ToCoordinator::Vector, None) | (_, Some(_)) => Err(Deviation::OutOfTurn)?,
-            (_, None) => {}
-        }
-        answered(ticket, answer);
+        Ok(())
     }
-    Ok(())
+
+    /// Sends the records that the site lacks of the steps before `open`.
+    fn catch_up(&mut self, open: u32) -> Ending {
+        while self.position < open {
+            let journal = self.journal.upgrade().ok_or("the coordinator is stopping")?;
+            let record = lock(&journal).first_from(self.position)?;
+            drop(journal);
+            let Some(Record { step, claim, evidence }) = record.filter(|it| it.step < open) else {
+                break;
+            };
+            claim.iter().for_each(|claim| self.send_claim(step, claim));
+            self.channel.send(&ToSite::Settled { step, evidence });
+            self.channel.check()?;
+            (self.position, self.claim) = (step + 1, None);
+        }
+        Ok(())
+    }
+
+    fn send_claim(&mut self, step: u32, claim: &Claim) {
+        if self.claim.replace(claim.digest()) != Some(claim.digest()) {
+            self.channel.send(&ToSite::Claim { step });
+            self.channel.write(&claim.words().to_le_bytes());
+        }
+    }
 }

@@ -1,18 +1,19 @@
 //! Who is connected, and how long each is waited for.
 
 use std::net::SocketAddr;
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::sync::mpsc::{self, Receiver};
+use std::sync::{Arc, Mutex, Weak};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use tacita_data::escape::quoted;
+use tacita_federation::Step;
 use tacita_federation::aggregation::messages::ToCoordinator;
 use tacita_federation::aggregation::{Agreement, Deviation, PerSite, entries};
-use tacita_federation::{Bulk, Step};
 use tacita_transport::{Listener, Stop};
 
+use super::journal::Journal;
 use super::session::{self, News, Order, Session};
 use super::{Error, Event, Options, Result};
 
@@ -32,6 +33,8 @@ pub(super) enum Wait<'a> {
 
 pub(super) struct Sites {
     pub agreement: Agreement,
+    /// The open step. Before any order, a site is sent the records that it lacks up to here.
+    pub position: u32,
     options: Options,
     sessions: PerSite<Session>,
     /// Sites that were given up on and have not been heard from since. Nobody waits for them twice.
@@ -46,17 +49,22 @@ pub(super) struct Sites {
 }
 
 impl Sites {
-    pub fn admit(listener: Listener, agreement: Agreement, options: Options) -> Self {
+    pub fn admit(
+        listener: Listener,
+        agreement: Agreement,
+        journal: Weak<Mutex<Journal>>,
+        options: Options,
+    ) -> Self {
         let (listener, (sender, news)) = (Arc::new(listener), mpsc::channel());
         let (door, terms) = (listener.clone(), agreement.clone());
         let admitting = thread::spawn(move || {
             thread::scope(|scope| {
                 for (id, arrival) in (0..).zip(std::iter::from_fn(|| door.accept())) {
-                    let (terms, news) = (&terms, sender.clone());
+                    let (terms, journal, news) = (&terms, &journal, sender.clone());
                     match arrival {
-                        Ok(arrival) => {
-                            drop(scope.spawn(move || session::serve(id, arrival, terms, news)))
-                        }
+                        Ok(arrival) => drop(
+                            scope.spawn(move || session::serve(id, arrival, terms, journal, news)),
+                        ),
                         Err(rejected) => drop(news.send(News::Refused(rejected.to_string()))),
                     }
                 }
@@ -64,17 +72,22 @@ impl Sites {
         });
         let sessions: PerSite<Session> = agreement.names().map(|_| None).collect();
         let (lapsed, stops) = (vec![false; sessions.len()], vec![None; sessions.len()]);
-        Self { agreement, options, sessions, lapsed, stops, ticket: 0, news, listener, admitting }
+        Self {
+            agreement,
+            position: 0,
+            options,
+            sessions,
+            lapsed,
+            stops,
+            ticket: 0,
+            news,
+            listener,
+            admitting,
+        }
     }
 
     pub fn address(&self) -> SocketAddr {
         self.listener.address()
-    }
-
-    pub fn send_ahead(&self, bulk: &Bulk) {
-        for site in 0..self.sessions.len() {
-            self.send(site, || Order { bulk: Some(bulk.clone()), ..Order::default() });
-        }
     }
 
     pub fn stop_all(&self, stop: &Stop) {
@@ -169,7 +182,7 @@ impl Sites {
     fn send(&self, site: usize, order: impl FnOnce() -> Order) {
         if let Some(session) = &self.sessions[site] {
             // If the session's thread has ended, news of that is on its way.
-            session.orders.send((self.ticket, order())).ok();
+            session.orders.send((self.ticket, self.position, order())).ok();
         }
     }
 

@@ -15,7 +15,7 @@ pub fn run(sites: usize, parameters: usize, json: bool) -> Result {
     }
     let Measurement { rounds, upload_bytes_per_site: upload, max_error, .. } = measured;
     output::print(format_args!(
-        "A secure round with {sites} sites and {parameters} parameters, over QUIC on loopback\n\
+        "A secure, verified round with {sites} sites and {parameters} parameters, over QUIC on loopback\n\
          time      {:.1} ms (median of {rounds}; slowest {:.1} ms)\n\
          upload    {upload} bytes a site ({:.3} a parameter)\n\
          download  {} bytes a site\n\

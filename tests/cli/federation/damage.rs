@@ -1,6 +1,6 @@
 //! State files that were cut, spoilt or put back from a backup.
 
-use super::interruptions::{LARGER_NETWORK, hand_over, take_one_sum, unused_address, with_sites};
+use super::interruptions::{hand_over, take_one_sum, unused_address, with_sites};
 use super::*;
 
 /// Takes `sums` more sums with sites that are then stopped.
@@ -24,7 +24,7 @@ fn cut(consortium: &Consortium, party: &str, ending: &str) -> usize {
 
 #[test]
 fn a_job_outlives_the_loss_of_either_copy_of_every_file_after_any_sum() {
-    let consortium = Consortium::new(&[LARGER_NETWORK, TWO_ROUNDS, "local_steps = 2\n", NO_NOISE]);
+    let consortium = Consortium::new(&[NETWORK, TWO_ROUNDS, "local_steps = 2\n", NO_NOISE]);
     let hub = unused_address(&consortium);
     for sum in 0..6 {
         take_sums(&consortium, hub, 1);
@@ -48,7 +48,7 @@ fn damage_is_named_whether_or_not_it_can_be_mended() {
         "coordinate job.toml --key hub.key --state hub -o x.tacita --listen 127.0.0.1:0";
     let join = join_line("east", &hub.to_string());
     for (party, line, record) in [
-        ("hub", coordinate, "checkpoint"),
+        ("hub", coordinate, "sum-1"),
         ("east", &join, "account"),
         ("east", &join, "term"),
         ("east", &join, "peers"),

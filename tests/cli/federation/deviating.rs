@@ -1,70 +1,21 @@
-//! Real sites against a coordinator that deviates, over QUIC.
+//! Real sites against a coordinator that deviates to learn a term, over QUIC.
 
-use tacita_federation::aggregation::coordinator::Relayed;
 use tacita_federation::aggregation::messages::{ToCoordinator, ToSite};
 use tacita_federation::aggregation::site::Advertised;
 use tacita_federation::aggregation::{Commitment, Deviation, Lineage, PerSite};
-use tacita_federation::{Bulk, Request, Step};
 
-use super::rogue::{Rogue, add};
+use super::rogue::{Rogue, add, ask};
 use super::*;
 
-/// Plays fair until a step `is_next`. Also gives the last request that was summed, and the one that
-/// follows from its honest sum.
-fn fair_until(sections: &[&str], is_next: fn(&Step) -> bool) -> (Rogue, Request, Request) {
-    let rows = Box::new(|consortium: &Consortium, site: usize| consortium.rows(SITES[site]));
-    let mut rogue = Rogue::new(Consortium::new(sections), rows);
-    let mut honest = Coordinator::new(&rogue.agreement, None).unwrap();
-    loop {
-        let statistics = honest.request().unwrap();
-        honest.absorb(&rogue.sum(&statistics), SITES.len()).unwrap();
-        if is_next(&honest.step().unwrap()) {
-            return (rogue, statistics, honest.request().unwrap());
-        }
-    }
-}
-
 /// Plays fair up to a network's first round.
-fn before_rounds(training: &str, privacy: &str) -> (Rogue, Request, Request) {
-    fair_until(&[NETWORK, TWO_ROUNDS, training, privacy], |next| next.round.is_some())
-}
-
-/// Takes every site's vector in a round that allows drop-outs.
-fn take_vectors_with_shares(rogue: &mut Rogue, request: &Request) {
-    let adverts = rogue.adverts(request);
-    let shares = |site| match rogue.tell(site, &ToSite::Adverts(adverts.clone())) {
-        Some(ToCoordinator::Shares(shares)) => Some(shares),
-        _ => panic!(),
-    };
-    let shares: Vec<_> = (0..SITES.len()).map(shares).collect();
-    let relayed = Relayed::new(rogue.agreement.round(request).unwrap(), adverts);
-    for (site, shares) in relayed.route(&shares).1.into_iter().flatten().enumerate() {
-        rogue.vector::<u64>(site, request.step, &ToSite::Shares(shares));
-    }
-}
-
-/// With one weight changed by its last bit.
-fn other_model(request: &Request) -> Request {
-    let mut weights = request.bulk.bytes().to_vec();
-    weights[0] ^= 1;
-    Request { bulk: Bulk::new(weights), ..request.clone() }
-}
-
-#[test]
-fn different_models_for_different_sites() {
-    let (mut rogue, _, request) = before_rounds("", NO_NOISE);
-    let models = [other_model(&request), request];
-    let adverts = (0..4).map(|site| rogue.advert(site, &models[site.min(1)])).collect();
-    let adverts = ToSite::Adverts(adverts);
-    for (site, other) in [(0, 1), (1, 0), (2, 0), (3, 0)] {
-        assert_eq!(rogue.deviation(site, &adverts), Deviation::UnsignedKeys { site: other });
-    }
+fn before_rounds(training: &str, privacy: &str) -> Rogue {
+    Rogue::fair_until(&[NETWORK, TWO_ROUNDS, training, privacy], |next| next.round.is_some())
 }
 
 #[test]
 fn a_false_dropout() {
-    let (mut rogue, _, request) = before_rounds("", NO_NOISE);
-    rogue.sum(&request);
+    let mut rogue = before_rounds("", NO_NOISE);
+    rogue.sum();
     for site in 0..3 {
         let survivors = ToSite::Survivors(vec![true, true, true, false]);
         assert_eq!(rogue.deviation(site, &survivors), Deviation::OutOfTurn);
@@ -73,11 +24,10 @@ fn a_false_dropout() {
 
 #[test]
 fn an_invented_site() {
-    let (mut rogue, _, request) = before_rounds("", NO_NOISE);
-    let mut adverts = rogue.adverts(&request);
+    let mut rogue = before_rounds("", NO_NOISE);
+    let mut adverts = rogue.adverts();
     // The coordinator knows the secrets of keys that it signs, for the right round, as somebody else.
-    let round = rogue.agreement.round(&request).unwrap();
-    let (lineage, commitment) = (Lineage::fresh(), Commitment::default());
+    let (round, lineage, commitment) = (rogue.round(), Lineage::fresh(), Commitment::default());
     let invented = Some(Advertised::new(round, &identity(SITES[2]), lineage, commitment).advert());
     let longer = ToSite::Adverts([&adverts[..], &[invented]].concat());
     assert_eq!(rogue.deviation(0, &longer), Deviation::OtherRoster { listed: 5, roster: 4 });
@@ -87,9 +37,9 @@ fn an_invented_site() {
 
 #[test]
 fn too_few_sites_and_the_same_model_for_a_second_cohort() {
-    let (mut rogue, _, request) = before_rounds("", NO_NOISE);
-    rogue.sum(&request);
-    let mut adverts = rogue.adverts(&request);
+    let mut rogue = before_rounds("", NO_NOISE);
+    rogue.sum();
+    let mut adverts = rogue.adverts();
     for (site, present) in [(2, 3), (1, 2), (0, 1)] {
         adverts[present] = None;
         let refusal = rogue.deviation(site, &ToSite::Adverts(adverts.clone()));
@@ -99,33 +49,32 @@ fn too_few_sites_and_the_same_model_for_a_second_cohort() {
 
 #[test]
 fn a_replayed_round_even_after_a_restart() {
-    use tacita_federation::Error::{ChangedRequest, Replayed};
-    let (mut rogue, statistics, request) = before_rounds("", NO_NOISE);
-    rogue.sum(&request);
-    [1, 3].into_iter().for_each(|site| rogue.restart(site));
-    for site in [0, 1] {
-        assert!(matches!(rogue.refusal_of(site, &statistics), site::Error::Job(Replayed { .. })));
-    }
-    let other = other_model(&request);
-    for site in [2, 3] {
-        assert!(matches!(rogue.refusal_of(site, &other), site::Error::Job(ChangedRequest(_))));
+    use tacita_federation::Error::Replayed;
+    let mut rogue = before_rounds("", NO_NOISE);
+    let first = Coordinator::new(&rogue.agreement, None).unwrap().request().unwrap();
+    rogue.sum();
+    rogue.restart(1);
+    // This one's transcript is back at the first step, but it knows how far it had come.
+    assert_eq!(rogue.reconnect(2), first.step);
+    for site in 0..3 {
+        assert!(matches!(rogue.refusal(site, &ask(&first)), site::Error::Job(Replayed { .. })));
     }
 }
 
 #[test]
 fn a_repeated_sum_has_new_masks_and_the_same_noise() {
-    let (mut rogue, _, request) = before_rounds("", NOISE);
-    let first = rogue.vectors::<u64>(&request);
+    let mut rogue = before_rounds("", NOISE);
+    let (first, _) = rogue.vectors::<u64>();
     [0, 2].into_iter().for_each(|site| rogue.restart(site));
-    let second = rogue.vectors::<u64>(&request);
+    let (second, _) = rogue.vectors::<u64>();
     assert_eq!(add(&first), add(&second));
     assert!(first.concat().iter().zip(second.concat()).all(|(&first, second)| first != second));
 }
 
 #[test]
 fn split_survivor_lists_and_a_second_cohort_where_dropouts_are_allowed() {
-    let (mut rogue, _, request) = before_rounds(DROPOUTS, NO_NOISE);
-    take_vectors_with_shares(&mut rogue, &request);
+    let mut rogue = before_rounds(DROPOUTS, NO_NOISE);
+    rogue.vectors_with_shares::<u64>();
     let endorse =
         |site| match rogue.tell(site, &ToSite::Survivors(vec![true, true, true, site >= 2])) {
             Some(ToCoordinator::Endorsement(signature)) => Some(signature),
@@ -133,39 +82,43 @@ fn split_survivor_lists_and_a_second_cohort_where_dropouts_are_allowed() {
         };
     let mut signatures: PerSite<_> = (0..4).map(endorse).collect();
     signatures[3] = None;
-    let signatures = ToSite::Endorsements(signatures);
+    let (signatures, again) = (ToSite::Endorsements(signatures), ask(&rogue.request()));
     for (site, other) in [(0, 2), (1, 2), (2, 0), (3, 0)] {
         assert_eq!(rogue.deviation(site, &signatures), Deviation::SplitSurvivors { site: other });
         rogue.restart(site);
-        let again = rogue.prepare(site, &request);
         assert!(matches!(rogue.tell(site, &again), Some(ToCoordinator::Abstention)));
     }
 }
 
 #[test]
 fn statistics_need_every_site_even_where_dropouts_are_allowed() {
-    let (mut rogue, statistics, _) = before_rounds(DROPOUTS, NO_NOISE);
-    let mut adverts = rogue.adverts(&statistics);
+    let mut rogue = Rogue::fair_until(&[NETWORK, TWO_ROUNDS, DROPOUTS, NO_NOISE], |_| true);
+    let mut adverts = rogue.adverts();
     adverts[3] = None;
     let refusal = rogue.deviation(0, &ToSite::Adverts(adverts));
     assert_eq!(refusal, Deviation::TooFewSites { present: 3, needed: 4 });
+    assert_eq!(rogue.deviation(1, &ToSite::GiveUp { step: 0 }), Deviation::Indispensable);
 }
 
 #[test]
 fn a_site_that_lost_its_state_cannot_be_drawn_back_in() {
-    let (mut rogue, _, request) = before_rounds("", NOISE);
-    rogue.sum(&request);
-    rogue.forget(0);
-    assert!(matches!(rogue.refusal_of(0, &request), site::Error::StateLost));
+    let mut rogue = before_rounds("", NOISE);
+    rogue.sum();
+    [0, 1].into_iter().for_each(|site| rogue.forget(site));
+    rogue.show(1, &rogue.records[0].clone());
+    for site in [0, 1] {
+        assert!(matches!(rogue.refusal(site, &ask(&rogue.request())), site::Error::StateLost));
+    }
 }
 
 #[test]
 fn no_term_is_repeated_beside_a_site_that_began_again() {
-    let (mut rogue, statistics, _) = fair_until(&[NETWORK, TWO_ROUNDS, NOISE], |_| true);
+    let mut rogue = Rogue::fair_until(&[NETWORK, TWO_ROUNDS, NOISE], |_| true);
+    rogue.sum();
     rogue.forget(0);
     // To the site this is a new job. Its peers know better, also after a restart.
     rogue.restart(1);
-    let adverts = ToSite::Adverts(rogue.adverts(&statistics));
+    let adverts = ToSite::Adverts(rogue.adverts());
     for peer in 1..SITES.len() {
         let refusal = rogue.refusal(peer, &adverts);
         assert!(matches!(refusal, site::Error::PeerBeganAgain(name) if name.contains(SITES[0])));
@@ -179,15 +132,15 @@ fn no_term_is_repeated_beside_a_site_that_was_restored_from_a_backup() {
 }
 
 fn restore_a_site(privacy: &str) {
-    let (mut rogue, _, request) = before_rounds("", privacy);
+    let mut rogue = before_rounds("", privacy);
     let state = rogue.consortium.sandbox.path(SITES[0]);
     let backup = files(&state);
-    rogue.sum(&request);
+    rogue.sum();
     rogue.stop(0);
     restore(&state, &backup);
     // The site cannot know that it has answered. Its peers do, also after a restart.
     [0, 1].into_iter().for_each(|site| rogue.restart(site));
-    let adverts = ToSite::Adverts(rogue.adverts(&request));
+    let adverts = ToSite::Adverts(rogue.adverts());
     for peer in 1..SITES.len() {
         let refusal = rogue.refusal(peer, &adverts);
         assert!(matches!(refusal, site::Error::ChangedTerm(name) if name.contains(SITES[0])));
@@ -195,14 +148,14 @@ fn restore_a_site(privacy: &str) {
 }
 
 #[test]
-fn requests_beyond_the_job() {
-    let (mut rogue, _, _) = before_rounds("", NO_NOISE);
-    let (announced, limit) = (u64::MAX, rogue.agreement.max_request_bytes());
-    let refusal = rogue.deviation(0, &ToSite::Bulk { bytes: announced });
-    assert_eq!(refusal, Deviation::OversizedRequest { announced, limit });
-    let refusal = rogue.refusal(1, &ToSite::Proposal { step: u32::MAX, detail: Vec::new() });
-    assert!(matches!(refusal, site::Error::Job(tacita_federation::Error::UnknownStep(_))));
-    let oversized = vec![0; limit + 1];
-    let refusal = rogue.refusal(2, &ToSite::Finished { detail: oversized });
-    assert!(matches!(refusal, site::Error::Job(tacita_federation::Error::MalformedRequest)));
+fn a_site_that_was_restored_does_not_catch_up_past_a_term_that_it_has_forgotten() {
+    let mut rogue = before_rounds("", NOISE);
+    let (state, forgotten) = (rogue.consortium.sandbox.path(SITES[0]), rogue.transcript.position());
+    let backup = files(&state);
+    rogue.play_fair();
+    rogue.stop(0);
+    restore(&state, &backup);
+    rogue.restart(0);
+    let refusal = rogue.refusal(0, &ask(&rogue.request()));
+    assert!(matches!(refusal, site::Error::Behind(step) if step == forgotten));
 }

@@ -4,6 +4,7 @@ use std::thread;
 
 use tacita_federation::Result;
 use tacita_federation::custom::{Array, Evaluation, Fitted, Trainer, Values};
+use tacita_federation::scrutiny::Concern;
 use tacita_measure::parties::Parties;
 
 use super::*;
@@ -35,6 +36,11 @@ fn update(values: Vec<f32>, rows: u64) -> Update {
 
 /// The secure mean, for which every site must have connected exactly once.
 fn mean(updates: Vec<Update>) -> Vec<f32> {
+    mean_and_concerns(updates).0
+}
+
+/// With what the first site has noticed.
+fn mean_and_concerns(updates: Vec<Update>) -> (Vec<f32>, Vec<Concern>) {
     let (sites, mut joined) = (updates.len(), 0);
     let parties = Parties::generate((0..sites).map(|site| site.to_string()));
     let job =
@@ -45,9 +51,10 @@ fn mean(updates: Vec<Update>) -> Vec<f32> {
         joined += usize::from(matches!(event, coordinator::Event::Joined(_)));
     };
     let inputs = updates.into_iter().map(|update| Input::Trainer(Box::new(update)));
-    let (outcome, _) = parties.run(&schedule, inputs.collect(), watch).unwrap();
+    let (outcome, mut finished) = parties.run(&schedule, inputs.collect(), watch).unwrap();
     assert_eq!(joined, sites);
-    bytemuck::pod_collect_to_vec(outcome.arrays().unwrap().iter().next().unwrap().1)
+    let mean = bytemuck::pod_collect_to_vec(outcome.arrays().unwrap().iter().next().unwrap().1);
+    (mean, finished.remove(0).concerns)
 }
 
 #[test]
@@ -73,4 +80,20 @@ fn an_update_larger_than_any_window_is_streamed() {
 fn training_that_outlasts_the_idle_timeout_keeps_the_site_in_the_job() {
     let slow = Update { takes: Duration::from_secs(13), ..update(vec![4.0], 1) };
     assert_eq!(mean(vec![slow, update(vec![1.0], 1), update(vec![1.0], 1)]), [2.0]);
+}
+
+#[test]
+fn a_trainer_that_scales_its_update_or_its_rows_is_noticed() {
+    let beside = |value, rows| {
+        let updates = [(1.0, 100), (-2.0, 30), (value, rows)];
+        mean_and_concerns(updates.map(|(value, rows)| update(vec![value; 40_000], rows)).into()).1
+    };
+    assert_eq!(beside(3.0, 5000), []);
+    assert!(
+        matches!(beside(100.0, 100)[..], [Concern::LongUpdates { rounds: 1, times }] if times > 43.0)
+    );
+    assert!(matches!(
+        beside(1.0, 1_000_000)[..],
+        [Concern::TooManyRows { declared: 1_000_130.0, .. }]
+    ));
 }

@@ -8,12 +8,12 @@ use tacita_federation::Report;
 
 use super::*;
 
-/// Large enough that the sums of a few words are saved without a checkpoint.
-pub(super) const LARGER_NETWORK: &str =
-    "[model]\nkind = \"network\"\nlayers = [\"dense 160\", \"relu\", \"dense 160\", \"relu\"]\n";
+/// Enough for a milestone in the middle, and for records to be overwritten.
+const MANY_ROUNDS: &str = "[training]\nrounds = 9\nlocal_steps = 2\n";
 
 /// How the messages of a round with drop-outs begin in the audit log.
-const PHASES: [&str; 5] = ["fresh", "sealed", "masked", "consent", "the key shares"];
+const PHASES: [&str; 6] =
+    ["fresh", "sealed", "masked numbers", "consent to open", "the key shares", "tag"];
 
 /// Runs a site until it stops before a message that `stop_before` picks, or to the end.
 fn run_site(
@@ -73,7 +73,7 @@ fn a_site_killed_before_each_of_its_messages_changes_nothing() {
     let schedule = consortium.agreement();
     let kinds: BTreeSet<_> =
         schedule.steps().iter().map(|step| (step.round, step.purpose)).collect();
-    assert_eq!(killed_at.len(), 2 * kinds.len());
+    assert_eq!(killed_at.len(), 3 * kinds.len());
     let resumed = consortium.open_coordinator(hub, &Arc::default());
     assert!(network(&resumed.coordinator().outcome().unwrap()) == consortium.undisturbed_network());
 }
@@ -91,14 +91,49 @@ fn with_min_sites_the_job_outlives_a_site_that_dies_in_any_phase() {
             scope.spawn(|| assert!(run_site(&consortium, SITES[0], hub, dies).is_none()));
             with_sites(&consortium, 1, hub, || {
                 let (network, report) = finish(coordination);
-                // A vector that has arrived stays in the sum.
-                let first = if index > 2 { 4 } else { 3 };
-                let rounds = report.rounds.iter().map(|round| (round.sites, &round.rolled_back));
-                assert_eq!(rounds.collect::<Vec<_>>(), [(first, &None), (3, &None)], "{phase}");
+                // A vector that has arrived is in the sum, which then lacks a tag.
+                let rounds = report.rounds.iter().map(|it| (it.sites, it.rolled_back.is_some()));
+                let first = (4 - usize::from(index <= 2), index > 2);
+                assert_eq!(rounds.collect::<Vec<_>>(), [first, (3, false)], "{phase}");
                 network
             });
         });
     }
+}
+
+#[test]
+fn a_site_that_returns_catches_up_on_many_rounds_and_takes_part_again() {
+    let consortium = Consortium::new(&[NETWORK, "[training]\nrounds = 14\n", DROPOUTS, NO_NOISE]);
+    let mut coordination = consortium.open_coordinator(ANY_PORT.parse().unwrap(), &Arc::default());
+    let (hub, (call, called)) = (coordination.address(), std::sync::mpsc::channel());
+    let ((back, is_back), consortium) = (std::sync::mpsc::channel(), &consortium);
+    thread::scope(|scope| {
+        let returning = scope.spawn(move || {
+            assert!(run_site(consortium, SITES[0], hub, |round, _| round == Some(2)).is_none());
+            called.recv().unwrap();
+            let watch = |event: site::Event| {
+                if let site::Event::Connected = event {
+                    back.send(()).unwrap();
+                }
+            };
+            consortium.open_site(SITES[0], hub, &Arc::default()).run(watch).unwrap().outcome
+        });
+        with_sites(consortium, 1, hub, || {
+            let outcome = coordination.run(|event, _| {
+                if let coordinator::Event::Summed { step, .. } = event
+                    && (step.round, step.width) == (Some(11), tacita_federation::Width::U32)
+                {
+                    call.send(()).unwrap();
+                    is_back.recv().unwrap();
+                }
+            });
+            let (outcome, _) = (outcome.unwrap(), coordination.dismiss().unwrap());
+            let sites: Vec<_> = outcome.report.rounds.iter().map(|round| round.sites).collect();
+            assert_eq!((sites[0], &sites[1..11], sites[13]), (4, &[3; 10][..], 4));
+            assert!(returning.join().unwrap().product.digest() == outcome.product.digest());
+            network(&outcome)
+        });
+    });
 }
 
 /// Takes one sum and stops, with its result on disk or, as if killed while writing that, without.
@@ -115,9 +150,6 @@ pub(super) fn take_one_sum(consortium: &Consortium, hub: SocketAddr, keep: bool)
         restore(&state, &before);
         for (path, new) in written {
             match before.iter().find(|(other, _)| *other == path) {
-                _ if path.file_name().unwrap().to_string_lossy().starts_with("result") => {
-                    fs::write(path, new).unwrap();
-                }
                 Some((_, old)) if *old != new && path.to_string_lossy().ends_with('0') => {
                     fs::write(path, [&new[..60], &old[60..]].concat()).unwrap();
                 }
@@ -150,7 +182,7 @@ pub(super) fn hand_over(consortium: &Consortium, hub: SocketAddr) -> (Vec<u8>, R
 
 #[test]
 fn a_coordinator_killed_between_any_two_writes_changes_nothing() {
-    let consortium = Consortium::new(&[LARGER_NETWORK, TWO_ROUNDS, "local_steps = 2\n", NO_NOISE]);
+    let consortium = Consortium::new(&[NETWORK, MANY_ROUNDS, NO_NOISE]);
     let hub = unused_address(&consortium);
     with_sites(&consortium, 0, hub, || {
         let mut finished = None;
@@ -158,12 +190,18 @@ fn a_coordinator_killed_between_any_two_writes_changes_nothing() {
             // No finished step is lost, and none is taken for finished.
             assert!(finished.replace(step) < Some(step));
             take_one_sum(&consortium, hub, false);
-            let is_last = step == consortium.agreement().last_step();
-            assert!(is_last || open_request(&consortium).unwrap().0 == step);
+            assert_eq!(open_request(&consortium).unwrap().0, step);
             take_one_sum(&consortium, hub, true);
             assert!(open_request(&consortium) == open_request(&consortium));
         }
-        assert!(consortium.sandbox.path("hub/recent-sums-0").exists());
+        let slots = || {
+            files(&consortium.sandbox.path("hub"))
+                .iter()
+                .filter(|it| it.0.to_string_lossy().contains("/sum-"))
+                .count()
+                / 2
+        };
+        assert!((16..=18).contains(&slots()), "{}", slots());
         let network = hand_over(&consortium, hub).0;
         assert!(network == consortium.undisturbed_network());
         network

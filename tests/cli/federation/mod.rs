@@ -6,6 +6,7 @@ mod earlier;
 mod faults;
 mod interruptions;
 mod ledger;
+mod lying;
 mod processes;
 mod rogue;
 mod trainers;

@@ -152,6 +152,49 @@ fn every_party_gives_the_privacy_spent() {
 }
 
 #[test]
+fn two_sites_are_enough_only_with_an_epsilon() {
+    let (consortium, pair) = (Consortium::new(&[]), &SITES[..2]);
+    let sandbox = &consortium.sandbox;
+    consortium.write_job("job.toml", pair, &[NETWORK, TWO_ROUNDS, NO_NOISE]);
+    sandbox.run(&join_line("east", "127.0.0.1:9")).fails(2, &["at least 3", "2 with an epsilon"]);
+    consortium.write_job("job.toml", pair, &[NETWORK, TWO_ROUNDS, NOISE, "colluders = 0\n"]);
+    let (hub, address) = consortium.start_coordinator(ANY_PORT);
+    let sites: Vec<_> = pair.iter().map(|name| consortium.start_site(name, &address)).collect();
+    sites[0].wait_for_log(&["each adds all the noise"]);
+    sites.into_iter().chain([hub]).for_each(|party| drop(party.finish().succeeds()));
+    let file = |name: &str| sandbox.bytes(&format!("{name}.tacita"));
+    assert!(pair.iter().all(|name| file(name) == file("hub")));
+
+    // One site's noise alone pays for each step.
+    let job = consortium.agreement();
+    for (place, step) in job.steps().iter().enumerate() {
+        let (noise, sensitivity) = (job.noise(place).unwrap(), step.exposure.unwrap().sensitivity);
+        let rho = (sensitivity / noise.deviation_over(1)).powi(2) / 2.0;
+        assert!((rho / noise.rho() - 1.0).abs() < 1e-9);
+    }
+}
+
+#[test]
+fn a_site_whose_labels_are_swapped_is_warned_and_nobody_else_is_told() {
+    let little_noise = NOISE.replace("4.0", "100.0");
+    let consortium = Consortium::new(&[NETWORK, "[training]\nrounds = 10\n", &little_noise]);
+    let sandbox = &consortium.sandbox;
+    for file in ["south.csv", "south-test.csv"] {
+        let rows: String = sandbox.read(file).split_inclusive('\n').take(50).collect();
+        let swapped = rows.replace("benign", "?").replace("malignant", "benign");
+        sandbox.write(file, swapped.replace('?', "malignant"));
+    }
+    let (hub, address) = consortium.start_coordinator(ANY_PORT);
+    let sites = SITES.map(|name| consortium.start_site(name, &address));
+    for (party, name) in sites.into_iter().chain([hub]).zip(SITES.into_iter().chain(["hub"])) {
+        let finished = party.finish();
+        assert_eq!(finished.stderr.contains("swapped those labels"), name == "south", "{name}");
+        assert_eq!(finished.stderr.contains("warning"), name == "south", "{name}");
+        finished.succeeds();
+    }
+}
+
+#[test]
 fn the_demo_tells_the_whole_story() {
     let printed = Sandbox::new().run("demo").succeeds();
     assert!(accuracy(&printed) > 93.0 && printed.contains("of 114 answers"), "{printed}");
@@ -162,7 +205,7 @@ fn a_benchmarked_round_is_lean_and_exact() {
     let sandbox = Sandbox::new();
     let measured = sandbox.json("bench --aggregation --sites 3 --parameters 10000");
     let figure = |key: &str| measured[key].as_f64().unwrap();
-    assert!((40_000.0..42_000.0).contains(&figure("upload_bytes_per_site")), "{measured}");
+    assert!((40_000.0..43_000.0).contains(&figure("upload_bytes_per_site")), "{measured}");
     assert!(figure("max_error") < 1e-6 && figure("seconds_per_round") > 0.0, "{measured}");
     sandbox.run("bench --aggregation --sites 2 --parameters 10").fails(2, &["3 to 255 sites"]);
 }

@@ -2,18 +2,12 @@
 
 use std::sync::Mutex;
 
-use tacita_federation::aggregation::messages::ToCoordinator;
-use tacita_federation::aggregation::{Deviation, PerSite, Receipt};
+use tacita_federation::aggregation::Deviation;
 use tacita_federation::custom::{Array, Evaluation, Fitted, Parameters, Trainer, Values};
-use tacita_federation::{Bulk, Error, Request, Result};
+use tacita_federation::{Bulk, Request, Result};
 
-use super::rogue::Rogue;
+use super::rogue::{Rogue, ask};
 use super::*;
-
-/// The place of the final test, after two rounds of two sums.
-const TEST: u32 = 4;
-/// Makes a trainer give NaN.
-const POISON: f32 = -1.0;
 
 /// The site and the value of every call to a trainer.
 type Calls = Arc<Mutex<Vec<(usize, f32)>>>;
@@ -29,7 +23,7 @@ impl Restless {
         let value = f32::from_le_bytes(parameters.iter().next().unwrap().1.try_into().unwrap());
         let mut calls = self.calls.lock().unwrap();
         calls.push((self.site, value));
-        if value == POISON { f32::NAN } else { value + calls.len() as f32 }
+        value + calls.len() as f32
     }
 }
 
@@ -58,82 +52,51 @@ fn rogue(training: &str) -> (Rogue, Calls) {
     (Rogue::new(consortium, Box::new(trainer)), calls)
 }
 
-/// For a step that begins a round, or for the test.
-fn request(rogue: &Rogue, step: u32, value: f32) -> Request {
-    let first = Coordinator::new(&rogue.agreement, None).unwrap().request().unwrap();
-    Request { step, bulk: Bulk::new(value.to_le_bytes().into()), ..first }
-}
-
-fn receipt(rogue: &mut Rogue, site: usize, request: &Request) -> Option<Receipt> {
-    let proposal = rogue.propose(site, request);
-    let Some(ToCoordinator::Receipt(receipt)) = rogue.tell(site, &proposal) else { panic!() };
-    Some(receipt)
-}
-
-fn receipts(rogue: &mut Rogue, request: &Request) -> PerSite<Receipt> {
-    (0..SITES.len()).map(|site| receipt(rogue, site, request)).collect()
-}
-
 #[test]
-fn no_trainer_sees_a_request_that_the_other_sites_were_not_sent() {
-    // Only where sites may miss rounds can a job begin with its test.
-    for (training, step) in [("", 0), (DROPOUTS, 0), (DROPOUTS, TEST)] {
+fn no_trainer_starts_from_weights_that_the_job_does_not_fix() {
+    for training in ["", DROPOUTS] {
         let (mut rogue, calls) = rogue(training);
-        let requests = [1.0, 1.0, 2.0, 2.0].map(|value| request(&rogue, step, value));
-        let none = rogue.prepare(0, &requests[0]);
-        assert_eq!(rogue.deviation(0, &none), Deviation::OtherRoster { listed: 0, roster: 4 });
-        rogue.restart(0);
-        rogue.receipts = (0..4).map(|site| receipt(&mut rogue, site, &requests[site])).collect();
-        for (site, other) in [(0, 2), (3, 0)] {
-            let mixed = rogue.prepare(site, &requests[site]);
-            assert_eq!(rogue.deviation(site, &mixed), Deviation::OtherRequest { site: other });
+        let crafted = Request { bulk: Bulk::new(2f32.to_le_bytes().into()), ..rogue.request() };
+        for site in 0..SITES.len() {
+            assert_eq!(rogue.deviation(site, &ask(&crafted)), Deviation::OtherRequest);
         }
-        rogue.receipts[2..].fill(None);
-        let few = rogue.prepare(1, &requests[1]);
-        assert!(matches!(rogue.deviation(1, &few), Deviation::TooFewSites { present: 2, .. }));
         assert_eq!(*calls.lock().unwrap(), []);
     }
 }
 
 #[test]
-fn a_trainer_that_fails_is_asked_no_other_question_after_a_restart() {
-    for (training, step) in [("", 0), (DROPOUTS, TEST)] {
-        let (mut rogue, calls) = rogue(training);
-        let [poison, other] = [POISON, 1.0].map(|value| request(&rogue, step, value));
-        rogue.receipts = receipts(&mut rogue, &poison);
-        assert!(matches!(rogue.refusal_of(0, &poison), site::Error::Job(Error::Data(_))));
-        rogue.restart(0);
-        let second = rogue.refusal_of(0, &other);
-        assert!(matches!(second, site::Error::Job(Error::ChangedRequest(at)) if at == step));
-        assert_eq!(*calls.lock().unwrap(), [(0, POISON)]);
-    }
+fn a_site_cannot_be_spared_a_round_that_its_peers_trained_in() {
+    let (mut rogue, calls) = rogue("");
+    let later = Request { step: 2, ..rogue.request() };
+    rogue.adverts();
+    assert!(matches!(rogue.refusal(0, &ask(&later)), site::Error::Behind(0)));
+    assert_eq!(calls.lock().unwrap().len(), SITES.len());
 }
 
 #[test]
-fn a_site_cannot_be_spared_a_round_that_its_peers_trained_in() {
-    let (mut rogue, _) = rogue("");
-    let [first, second] = [0, 2].map(|step| request(&rogue, step, 1.0));
-    rogue.receipts = receipts(&mut rogue, &first);
-    for peer in 1..SITES.len() {
-        rogue.advert(peer, &first);
-        assert!(receipt(&mut rogue, peer, &second).is_some());
-    }
-    let proposal = rogue.propose(0, &second);
-    assert!(matches!(rogue.refusal(0, &proposal), site::Error::Job(Error::SkippedRound(1))));
+fn a_site_that_comes_late_trains_on_what_the_others_signed() {
+    let (mut rogue, calls) = rogue(DROPOUTS);
+    rogue.cohort = vec![1, 2, 3];
+    (0..2).for_each(|_| rogue.play_fair());
+    rogue.restart(0);
+    rogue.cohort.push(0);
+    rogue.adverts();
+    // The three trainers gave 2, 3 and 4.
+    assert_eq!(calls.lock().unwrap().last(), Some(&(0, 3.0)));
 }
 
 #[test]
 fn a_restarted_site_sends_the_term_that_it_stored() {
     let (mut rogue, calls) = rogue("");
-    let mut honest = Coordinator::new(&rogue.agreement, None).unwrap();
-    while let Some(request) = honest.request() {
-        rogue.receipts = receipts(&mut rogue, &request);
-        let sum = rogue.sum(&request);
+    while rogue.transcript.open().is_some() {
+        let (sum, _) = rogue.sum();
         let called = calls.lock().unwrap().len();
         rogue.restart(0);
-        assert!(rogue.sum(&request) == sum);
-        assert_eq!(calls.lock().unwrap().len(), called);
-        honest.absorb(&sum, SITES.len()).unwrap();
+        let (again, attempt) = rogue.sum();
+        assert!(again == sum && calls.lock().unwrap().len() == called);
+        let record = rogue.tagged(sum, &attempt);
+        rogue.settle(record);
     }
-    assert!(honest.report().rounds.iter().all(|round| round.rolled_back.is_none()));
+    let rounds = &rogue.transcript.coordinator().report().rounds;
+    assert!(rounds.iter().all(|round| round.rolled_back.is_none()));
 }

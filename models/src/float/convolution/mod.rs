@@ -15,6 +15,8 @@ use std::ops::Range;
 use nalgebra::{DMatrixView, DMatrixViewMut, Dyn, RealField, U1};
 use tacita_plan::geometry::{Axis, Geometry};
 
+use super::matrix::{Layout, multiply_add};
+
 /// How many patch entries are laid out at once: enough for a fast product, within the cache.
 const BLOCK_ENTRIES: usize = 1 << 16;
 
@@ -35,15 +37,19 @@ pub fn forward(geometry: &Geometry, weights: &[f32], bias: &[f32], input: &[f32]
         let count = block.min(positions - first);
         for (group, weights) in weights.chunks_exact(members * fan_in).enumerate() {
             let patches = unfold(geometry, group, input, first..first + count, &mut patches);
-            let mut sums = DMatrixViewMut::<f32, Dyn, Dyn>::from_slice_with_strides_mut(
+            let layout = Layout {
+                rows: members,
+                depth: fan_in,
+                columns: count,
+                right_stride: fan_in,
+                sums_stride: channels,
+            };
+            multiply_add(
+                layout,
+                weights,
+                patches,
                 &mut output[first * channels + group * members..],
-                members,
-                count,
-                1,
-                channels,
             );
-            let weights = DMatrixView::from_slice(weights, members, fan_in);
-            sums.gemm(1.0, &weights, &DMatrixView::from_slice(patches, fan_in, count), 1.0);
         }
     }
     output
@@ -56,10 +62,20 @@ pub fn backward(geometry: &Geometry, weights: &[f32], slopes: &[f32], input: &mu
     }
     let (members, fan_in) = (geometry.outputs_per_group, geometry.fan_in());
     let (depth, area) = (geometry.inputs_per_group, geometry.rows.kernel * geometry.columns.kernel);
+    let (channels, columns) =
+        (geometry.output_channels(), slopes.len() / geometry.output_channels());
+    let layout = Layout {
+        rows: fan_in,
+        depth: members,
+        columns,
+        right_stride: channels,
+        sums_stride: fan_in,
+    };
     for (group, weights) in weights.chunks_exact(members * fan_in).enumerate() {
         let weights = DMatrixView::from_slice(weights, members, fan_in).transpose();
-        let patches = weights * of_group(geometry, group, slopes);
-        for (position, patch) in patches.as_slice().chunks_exact(fan_in).enumerate() {
+        let mut patches = vec![0.0; columns * fan_in];
+        multiply_add(layout, weights.as_slice(), &slopes[group * members..], &mut patches);
+        for (position, patch) in patches.chunks_exact(fan_in).enumerate() {
             for_each_tap(geometry, group, position, |tap, start| {
                 for (channel, sum) in input[start..start + depth].iter_mut().enumerate() {
                     *sum += patch[channel * area + tap];
@@ -126,7 +142,8 @@ pub fn of_group<'a>(geometry: &Geometry, group: usize, outputs: &'a [f32]) -> DM
 }
 
 /// Sets `sums` to `kept` times themselves, plus the outer product of each column of `left` with
-/// that of `right`. For a group's slopes and patches, those are the slopes of its weights.
+/// that of `right`. For a group's slopes and patches, those are the slopes of its weights. Only training
+/// needs them, so their last bits may differ between processors.
 pub fn outer_products<T: RealField>(sums: &mut [T], kept: T, left: DMatrixView<T>, right: &[T]) {
     let length = right.len() / left.ncols();
     let transposed =
