@@ -39,6 +39,11 @@ pub trait Scoring {
     /// Row after row: a logit for each class, the predicted value of a target, or a log hazard
     /// ratio. They depend on that row alone, and are NaN if it gets no answer.
     fn scores(&self, scorer: &[u8], rows: &Rows) -> Result<Vec<f32>>;
+
+    /// False if a classifier's scores only rank rows, and their softmax is no risk.
+    fn gives_risks(&self) -> bool {
+        true
+    }
 }
 
 /// The half that learns from sums. The coordinator and every site each run one, and all must get the

@@ -75,6 +75,7 @@ impl Coordinator {
         if let Some(round) = open.round {
             self.progress.report.round(round).sites = sites;
         }
+        self.progress.report.count_sum(&open);
         self.leader.absorb(Sum { step, words, sites, noise }, &mut self.progress.report)?;
         self.advance()
     }
@@ -100,7 +101,7 @@ impl Coordinator {
 
     /// What the job has given, once it is done.
     pub fn outcome(&self) -> Result<Outcome> {
-        Ok(Outcome { product: self.leader.product()?, report: self.report().clone() })
+        Ok(Outcome { product: self.leader.product()?, report: self.report().clone(), joint: None })
     }
 
     fn advance(&mut self) -> Result<()> {

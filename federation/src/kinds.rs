@@ -4,10 +4,14 @@ use std::sync::Arc;
 
 use crate::algorithm::Algorithm;
 use crate::job::Kind;
-use crate::{Job, Result, custom, network, wisard};
+use crate::{Job, Result, custom, network, validation, wisard};
 
 /// `sites` is how many hold rows: the roster's length, or 1 on one machine.
 pub(crate) fn algorithm(job: Arc<Job>, sites: usize) -> Result<Arc<dyn Algorithm>> {
+    validation::around(training, job, sites)
+}
+
+fn training(job: Arc<Job>, sites: usize) -> Result<Arc<dyn Algorithm>> {
     Ok(match job.model.kind {
         Kind::Network => Arc::new(network::Training::new(job, sites)?),
         Kind::Wisard => Arc::new(wisard::Training::new(job)?),

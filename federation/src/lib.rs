@@ -31,6 +31,7 @@ mod examples;
 pub mod findings;
 mod fingerprint;
 mod input;
+pub mod measures;
 mod outliers;
 pub mod page;
 mod report;
@@ -40,6 +41,7 @@ mod trainer;
 // The algorithms.
 pub mod custom;
 mod network;
+mod validation;
 pub mod wisard;
 
 // Sums and ways of writing numbers that algorithms share.
@@ -63,7 +65,7 @@ pub use findings::Statistics;
 pub use fingerprint::Fingerprint;
 pub use input::Input;
 pub use job::Job;
-pub use report::{Outcome, Product, Report, Round, TestResult};
+pub use report::{Choice, Outcome, Product, Release, Report, Round, TestResult};
 pub use schedule::Schedule;
 pub use screening::Levels;
 pub use site::{Account, Site};

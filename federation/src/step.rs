@@ -12,6 +12,8 @@ pub struct Step {
     pub purpose: &'static str,
     /// The training round, from 1.
     pub round: Option<u32>,
+    /// Which of cross-validation's fits it belongs to, from 1.
+    pub trial: Option<u32>,
     /// Of each word of a term.
     pub width: Width,
     /// The length of a term, or the least if [the request sets it](crate::algorithm::Leader::words).

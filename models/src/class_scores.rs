@@ -72,13 +72,9 @@ fn with_sums(head: &Head, code: u32, sums: Vec<f64>) -> Result<ClassScores, Pred
 
 fn from_answer(head: &Head, answer: Answer) -> ClassScores {
     let Answer::Class { label, scores } = answer else { panic!("a head without classes") };
-    let leanings = match head.readout {
-        // Odds keep near-certain rows apart when they are rounded.
-        Readout::Softmax(_) | Readout::Sigmoid(_) | Readout::Logit(_) => {
-            scores.iter().map(|chance| chance / (1.0 - chance)).collect()
-        }
-        _ => leads(&scores),
-    };
+    // Odds keep near-certain rows apart when they are rounded.
+    let odds = scores.iter().map(|chance| chance / (1.0 - chance));
+    let leanings = if head.has_chances() { odds.collect() } else { leads(&scores) };
     ClassScores { label, leanings }
 }
 

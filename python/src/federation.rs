@@ -8,7 +8,8 @@ use std::time::Duration;
 use pyo3::prelude::*;
 use pyo3::types::PyByteArray;
 use tacita::federated::{
-    self, CoordinatorOptions, Examples, Input, Job, Outcome, SiteOptions, TestResult, earlier,
+    self, Agreement, CoordinatorOptions, Examples, Input, Job, Outcome, Schedule, SiteOptions,
+    TestResult, earlier,
 };
 use tacita::output::Guard;
 use tacita::{Error, Result};
@@ -20,22 +21,28 @@ use crate::{json, raise, trainer};
 
 /// An [`Outcome`] as Python takes it: the model, the arrays' bytes, and the rest as JSON.
 type Ending = (Option<Model>, Vec<Py<PyByteArray>>, String);
-type Remainder = Box<dyn FnOnce(trainer::Hook) -> Result<Outcome> + Send>;
+type Remainder = Box<dyn FnOnce(trainer::Hook) -> Result<Done> + Send>;
+/// An outcome, with its job.
+type Done = (Outcome, Schedule);
 
 fn run_job(
     py: Python,
     cancel: &AtomicBool,
-    job: impl FnOnce(Caller) -> Result<Outcome> + Send + 'static,
+    job: impl FnOnce(Caller) -> Result<Done> + Send + 'static,
 ) -> PyResult<Ending> {
     let stop = || cancel.store(true, Ordering::Relaxed);
     Ok(ending(py, &Worker::start()?.run(py, Some(&stop), job)?))
 }
 
-fn ending(py: Python, outcome: &Outcome) -> Ending {
+fn ending(py: Python, (outcome, schedule): &Done) -> Ending {
     let bytes = outcome.arrays().map(|arrays| parameter_bytes(py, arrays)).unwrap_or_default();
     let metrics = outcome.report.test.as_ref().map(TestResult::metrics).unwrap_or_default();
     let model = outcome.model().map(|model| Model(model.clone().into()));
-    (model, bytes, json(&(&outcome.report, metrics)))
+    (
+        model,
+        bytes,
+        json(&(&outcome.report, metrics, outcome.results(schedule), outcome.to_html(schedule))),
+    )
 }
 
 /// Where to save the arrays of an unfinished job, and what to tell the user then.
@@ -54,7 +61,7 @@ pub fn earlier_outcome(
         let Some(remains) = earlier::remains(job, &state)? else { return Ok(None) };
         let unfinished = (!remains.is_final)
             .then(|| (state.join(earlier::ARRAYS_FILE), earlier::way_on(job, &state, &remains)));
-        Ok(Some((remains.outcome, unfinished)))
+        Ok(Some(((remains.outcome, Schedule::clone(&agreement)), unfinished)))
     })?;
     Ok(found.map(|(outcome, unfinished)| (ending(py, &outcome), unfinished)))
 }
@@ -82,11 +89,12 @@ impl Coordinator {
         in_background(py, move || {
             let job = federated::read_job(&job)?;
             let listening = federated::listen(&job, &options)?;
-            let page = Guard::default().claim(&options.report_path())?;
+            let page = Guard::default().claim(&federated::report_path(&options.state))?;
             let address = listening.address().to_string();
-            let keep = move |outcome: &Outcome| page.write(outcome.report.to_html(&job).as_bytes());
-            let remainder: Remainder =
-                Box::new(|hook| federated::coordinate_with_hook(listening, hook, keep));
+            let remainder: Remainder = Box::new(move |hook| {
+                let keep = |outcome: &Outcome| page.write(outcome.to_html(&job).as_bytes());
+                Ok((federated::coordinate_with_hook(listening, hook, keep)?, Schedule::clone(&job)))
+            });
             Ok(Self { address, cancel: options.cancel, remainder: Mutex::new(Some(remainder)) })
         })
     }
@@ -148,6 +156,32 @@ impl Data {
     }
 }
 
+/// Joins, and leaves the report in the state folder.
+fn take_part(job: &Agreement, options: &SiteOptions, input: Input) -> Result<Done> {
+    let outcome = federated::join(job, options, input)?;
+    let page = Guard::default().claim(&federated::report_path(&options.state))?;
+    page.write(outcome.to_html(job).as_bytes()).map(|()| (outcome, Schedule::clone(job)))
+}
+
+#[pyfunction]
+pub fn train(
+    py: Python,
+    job: PathBuf,
+    training: &Bound<PyAny>,
+    test: Option<&Bound<PyAny>>,
+) -> PyResult<Ending> {
+    let (training, test) = (Data::copy(training)?, test.map(Data::copy).transpose()?);
+    let done = in_background(py, move || {
+        let schedule = federated::read_local_job(&job)?;
+        let read = |data: Data| data.read(schedule.job());
+        Ok((
+            federated::train(&schedule, read(training)?, test.map(read).transpose()?, |_| ())?,
+            schedule,
+        ))
+    })?;
+    Ok(ending(py, &done))
+}
+
 #[pyfunction]
 pub fn join(
     py: Python,
@@ -161,7 +195,7 @@ pub fn join(
     run_job(py, &options.cancel.clone(), move |_| {
         let job = federated::read_job(&job)?;
         let read = |data: Data| data.read(job.job());
-        federated::join(&job, &options, Input::rows(read(training)?, test.map(read).transpose()?))
+        take_part(&job, &options, Input::rows(read(training)?, test.map(read).transpose()?))
     })
 }
 
@@ -170,6 +204,6 @@ pub fn join_custom(py: Python, job: PathBuf, place: Place, trainer: Py<PyAny>) -
     let options = site_options(place);
     run_job(py, &options.cancel.clone(), move |caller| {
         let job = federated::read_job(&job)?;
-        federated::join(&job, &options, trainer::input(job.job(), trainer, caller)?)
+        take_part(&job, &options, trainer::input(job.job(), trainer, caller)?)
     })
 }

@@ -78,7 +78,7 @@ mod _native {
     #[pymodule_export]
     use super::answers::{Answers, Pace};
     #[pymodule_export]
-    use super::federation::{Coordinator, describe_job, earlier_outcome, join, join_custom};
+    use super::federation::{Coordinator, describe_job, earlier_outcome, join, join_custom, train};
     #[pymodule_export]
     use super::model::{Model, compile, train_wisard};
     #[pymodule_export]

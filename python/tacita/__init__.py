@@ -8,7 +8,7 @@ from ._keys import keygen
 
 if TYPE_CHECKING:
     from ._arrays import save_start
-    from ._federation import Coordinator, Outcome, Round, join
+    from ._federation import Coordinator, Outcome, Round, join, train
     from ._model import Model, compile
     from ._prediction import Client, Server
     from ._trainer import PrivateTrainer, Trainer
@@ -31,11 +31,12 @@ __all__ = [
     "join",
     "keygen",
     "save_start",
+    "train",
 ]
 
 # Imported on first use, so that the command starts without loading NumPy.
 _HOMES = {
-    **dict.fromkeys(["Coordinator", "Outcome", "Round", "join"], "._federation"),
+    **dict.fromkeys(["Coordinator", "Outcome", "Round", "join", "train"], "._federation"),
     **dict.fromkeys(["Model", "compile"], "._model"),
     **dict.fromkeys(["Client", "Server"], "._prediction"),
     **dict.fromkeys(["PrivateTrainer", "Trainer"], "._trainer"),

@@ -1,4 +1,4 @@
-"""Both ends of a federated job."""
+"""Running a job: at either end of a federation, or on one machine."""
 
 import json
 import os
@@ -49,6 +49,10 @@ class Outcome:
     rounds: list[Round]
     """Empty at a site."""
     epsilon_spent: float | None
+    results: dict[str, Any] = field(default_factory=dict, repr=False)
+    """The report's numbers, as `--results` writes them."""
+    report: str = field(default="", repr=False)
+    """The report, as a page of HTML."""
 
 
 def _round(entry: dict[str, Any]) -> Round:
@@ -63,13 +67,15 @@ def _outcome(
     ending: tuple[_native.Model | None, list[bytearray], str], custom: CustomJob | None
 ) -> Outcome:
     model, contents, summary = ending
-    report, metrics = json.loads(summary)
+    report, metrics, results, page = json.loads(summary)
     return Outcome(
         model=Model(model) if model else None,
         parameters=custom.arrays(contents) if custom else [],
         metrics=metrics,
         rounds=list(map(_round, report["rounds"])),
         epsilon_spent=report["epsilon_spent"],
+        results=results,
+        report=page,
     )
 
 
@@ -197,6 +203,18 @@ def join(
         return earlier
     tested = None if test is None else _examples(job, test)
     return _outcome(_native.join(job, place, _examples(job, data), tested), None)
+
+
+def train(job: Path, data: Data, *, test: Data | None = None) -> Outcome:
+    """Run a built-in job on this machine alone, for which it needs no keys.
+
+    Args:
+        job: The job file.
+        data: As for `join`.
+        test: Likewise, rows to test the final model on.
+    """
+    tested = None if test is None else _examples(job, test)
+    return _outcome(_native.train(job, _examples(job, data), tested), None)
 
 
 def _examples(job: Path, data: Data) -> list[Path] | tuple[NDArray[Any], list[float]]:

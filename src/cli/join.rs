@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
-use super::train::{conclude_earlier, print_report, read_test, write_model};
+use super::conclusion::{self, Records, Shelf};
+use super::train::read_test;
 use crate::error::Result;
 use crate::federated::{self, Examples, Input, SiteOptions};
-use crate::output::{self, Guard, Output};
+use crate::output::{Guard, Output};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -37,6 +38,8 @@ pub struct Args {
     /// Where to write the final model [default: model.tacita in the state folder]
     #[arg(id = "new_model", short = 'o', long = "output", value_name = "MODEL")]
     output: Option<Output>,
+    #[command(flatten)]
+    records: Records,
     /// Check the files and show what the job would release, without connecting
     #[arg(long)]
     dry_run: bool,
@@ -47,10 +50,14 @@ pub fn run(args: Args, mut guard: Guard) -> Result {
     federated::require_built_in(agreement.job())?;
     let job = agreement.job();
     let Args { key, server, state, accept_changes, max_epsilon, .. } = args;
-    let file = args.output.map_or_else(|| guard.claim(&state.join("model.tacita")), Ok)?;
-    if !args.dry_run && conclude_earlier(job, &state, &file, |model| file.write(model))? {
+    let usual = || job.makes_model().then(|| guard.claim(&state.join("model.tacita")));
+    let file = args.output.map(Ok).or_else(usual).transpose()?;
+    conclusion::check_output(job, file.is_some())?;
+    let shelf = file.as_ref().map(Shelf::file);
+    if !args.dry_run && args.records.conclude_earlier(&agreement, &state, shelf.as_ref())? {
         return Ok(());
     }
+    let records = args.records.or_in(&state, &mut guard)?;
     let input = Input::rows(Examples::read(job, &args.data)?, read_test(job, &args.test)?);
     let options =
         SiteOptions { accept_changes, max_epsilon, ..SiteOptions::new(key, server, state) };
@@ -58,7 +65,10 @@ pub fn run(args: Args, mut guard: Guard) -> Result {
         return federated::dry_run(&agreement, &options, input);
     }
     let outcome = federated::join(&agreement, &options, input)?;
-    write_model(&outcome, |model| file.write(model))?;
-    output::print(format_args!("wrote {file}"))?;
-    print_report(job, &outcome.report, " at this site")
+    conclusion::print(
+        &agreement,
+        &outcome,
+        "",
+        &records.write(&agreement, &outcome, shelf.as_ref())?,
+    )
 }

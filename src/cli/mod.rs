@@ -7,6 +7,7 @@ mod bench;
 mod cells;
 mod compile;
 mod completions;
+mod conclusion;
 mod coordinate;
 mod cost;
 mod demo;

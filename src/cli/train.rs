@@ -1,12 +1,13 @@
 //! `tacita train`
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use indicatif::{ProgressBar, ProgressStyle};
 use tacita_federation::wisard::Counts;
 
+use super::conclusion::{self, Records, Shelf};
 use crate::error::{Error, Result};
-use crate::federated::{self, Examples, Job, Outcome, Report, earlier};
+use crate::federated::{self, Examples, Job, Report};
 use crate::output::{self, Output};
 
 #[derive(clap::Args)]
@@ -20,18 +21,22 @@ pub struct Args {
     #[arg(long, num_args = 1..)]
     test: Vec<PathBuf>,
     /// Keep a WiSARD's counts in this file, adding to those that it holds already
-    #[arg(long, value_name = "FILE", conflicts_with = "test")]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["test", "report", "results"])]
     counts: Option<Output>,
-    /// Where to write the model
+    /// Where to write the model, unless the job makes none
     #[arg(id = "new_model", short = 'o', long = "output", value_name = "MODEL")]
-    output: Output,
+    output: Option<Output>,
+    #[command(flatten)]
+    records: Records,
 }
 
 pub fn run(args: Args) -> Result {
     let schedule = federated::read_local_job(&args.job)?;
+    conclusion::check_output(schedule.job(), args.output.is_some())?;
     let (job, training) = (schedule.job(), Examples::read(schedule.job(), &args.data)?);
     if let Some(counts) = &args.counts {
-        return add_to_counts(job, &training, counts, &args.output);
+        let output = args.output.ok_or_else(|| Error::input("only a WiSARD has counts"))?;
+        return add_to_counts(job, &training, counts, &output);
     }
     let (rows, test) = (training.rows.len(), read_test(job, &args.test)?);
     let style = ProgressStyle::with_template("round {pos}/{len} {bar:30} {msg}");
@@ -39,43 +44,14 @@ pub fn run(args: Args) -> Result {
     let outcome = federated::train(&schedule, training, test, |report| show(report, &bar));
     bar.finish_and_clear();
     let outcome = outcome?;
-    write_model(&outcome, |file| args.output.write(file))?;
-    output::print(format_args!("trained on {rows} rows; wrote {}", args.output))?;
-    print_report(job, &outcome.report, "")
+    let written =
+        args.records.write(&schedule, &outcome, args.output.as_ref().map(Shelf::file).as_ref())?;
+    let verb = if job.makes_model() { "trained on" } else { "described" };
+    conclusion::print(&schedule, &outcome, &format!("{verb} {rows} rows"), &written)
 }
 
 pub(super) fn read_test(job: &Job, paths: &[PathBuf]) -> Result<Option<Examples>> {
     Ok((!paths.is_empty()).then(|| Examples::read(job, paths)).transpose()?)
-}
-
-pub(super) fn write_model(outcome: &Outcome, write: impl FnOnce(&[u8]) -> Result) -> Result {
-    outcome.model().map_or(Ok(()), |model| write(&model.to_bytes()))
-}
-
-/// The rounds that were lost, the privacy spent, and the results on the test rows.
-pub(super) fn print_report(job: &Job, report: &Report, place: &str) -> Result {
-    for round in &report.rounds {
-        if let Some(reason) = &round.rolled_back {
-            output::note(format_args!("round {} was rolled back: {reason}", round.round));
-        }
-    }
-    report.lines(job, place).into_iter().try_for_each(output::print)
-}
-
-/// Hands the model of a job that an earlier version finished to `write`, which puts it in `place`.
-/// False if there is no such job.
-pub(super) fn conclude_earlier(
-    job: &Job,
-    state: &Path,
-    place: impl std::fmt::Display,
-    write: impl FnOnce(&[u8]) -> Result,
-) -> Result<bool> {
-    let Some(earlier::Remains { outcome, .. }) = earlier::remains(job, state)? else {
-        return Ok(false);
-    };
-    write_model(&outcome, write)?;
-    output::print(format_args!("wrote {place}"))?;
-    outcome.report.lines(job, "").into_iter().try_for_each(output::print).map(|()| true)
 }
 
 fn add_to_counts(job: &Job, examples: &Examples, file: &Output, output: &Output) -> Result {

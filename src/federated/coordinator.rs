@@ -41,11 +41,6 @@ impl CoordinatorOptions {
         let (listen, patience) = (Self::ADDRESS.into(), Self::PATIENCE);
         Self { key, state, listen, patience, cancel: Arc::default() }
     }
-
-    /// The usual place for the job's [report](super::Report::to_html).
-    pub fn report_path(&self) -> PathBuf {
-        self.state.join("report.html")
-    }
 }
 
 /// Opens the state folder and the address, so that sites can connect.
@@ -106,6 +101,12 @@ fn show(event: Event, coordinator: &Coordinator) {
         }
         Event::Summed { step, sites: [] } => {
             format!("gave up {}: interrupted, or short of a site", name(step))
+        }
+        Event::Summed { step, .. } if step.trial.is_some() => {
+            if coordinator.step().is_some_and(|next| next.trial == step.trial) {
+                return;
+            }
+            format!("finished {}", name(step))
         }
         Event::Summed { step, sites } => {
             let next = coordinator.step().and_then(|next| next.round);

@@ -57,6 +57,7 @@ pub use tacita_federation::aggregation::Agreement;
 use tacita_federation::job::Kind;
 pub use tacita_federation::{
     Examples, Input, Job, Metrics, Outcome, Product, Report, Round, Schedule, TestResult, custom,
+    measures,
 };
 use tacita_federation::{Site, Step};
 pub use tacita_server::coordinator::Coordination;
@@ -84,7 +85,8 @@ pub fn read_local_job(path: &Path) -> Result<Schedule> {
     Schedule::alone(&job).map_err(|cause| Error::in_file(path, cause))
 }
 
-/// Trains on this machine, calling `watch` after each step. The test's result is free of noise.
+/// Trains on this machine, calling `watch` after each step. The report's validation is free of
+/// noise; under an epsilon, the outcome's `joint` report is the one with it.
 pub fn train(
     schedule: &Schedule,
     training: Examples,
@@ -95,7 +97,9 @@ pub fn train(
     training.require_every_class(schedule.job())?;
     let mut sites = [Site::new(schedule, Input::rows(training, test), None)?];
     let mut outcome = tacita_federation::train(schedule, &mut sites, watch)?;
-    outcome.report.test.clone_from(&sites[0].outcome().report.test);
+    outcome.joint = schedule.job().epsilon().map(|_| outcome.report.clone());
+    let Report { test, folds, .. } = sites[0].outcome().report.clone();
+    (outcome.report.test, outcome.report.folds) = (test, folds);
     Ok(outcome)
 }
 
@@ -105,6 +109,11 @@ pub(crate) fn screen(job: &Job, training: &Examples) -> Result {
     Ok(())
 }
 
+/// The usual place for a party's [report](Outcome::to_html), in its state folder.
+pub fn report_path(state: &Path) -> PathBuf {
+    state.join("report.html")
+}
+
 fn show_mended(files: &[PathBuf]) {
     for file in files {
         output::note(format_args!("{file:?} was damaged, and has been restored from its copy"));
@@ -112,8 +121,9 @@ fn show_mended(files: &[PathBuf]) {
 }
 
 fn name(step: &Step) -> String {
-    match step.round {
-        Some(round) => format!("round {round}"),
-        None => format!("the sum of {}", step.purpose),
+    match (step.round, step.trial) {
+        (Some(round), _) => format!("round {round}"),
+        (_, Some(trial)) => format!("fit {trial} of the cross-validation"),
+        _ => format!("the sum of {}", step.purpose),
     }
 }

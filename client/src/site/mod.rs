@@ -199,6 +199,7 @@ impl Participant {
             self.site.answer(&last, |account| self.memory.save_account(account))?;
         }
         let mut outcome = self.site.outcome().clone();
+        outcome.joint = Some(self.transcript.coordinator().report().clone());
         outcome.product = match self.transcript.open() {
             None => self.transcript.outcome()?.product,
             Some(_) => self.transcript.stamp(outcome.product),

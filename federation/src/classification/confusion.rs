@@ -2,6 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
+/// A term is the cells of the matrix, and then the right, wrong and unanswered rows. Noise on those
+/// three is far less than that on the total of many cells.
+const TOTALS: usize = 3;
+/// No honest sum has a larger count, noise included.
+const MAX_COUNT: u64 = 1 << 40;
+
 /// A model's answers to test rows.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Confusion {
@@ -27,13 +33,52 @@ pub struct Recall {
 }
 
 impl Confusion {
+    /// From counts without noise, a row for each true class, and the rows that got no answer.
+    pub fn exact(counts: &[Vec<u64>], unanswered: u64) -> Self {
+        let all: u64 = counts.iter().flatten().sum();
+        let right: u64 = counts.iter().enumerate().map(|(class, row)| row[class]).sum();
+        let signed = counts.iter().map(|row| row.iter().map(|it| it.cast_signed()).collect());
+        Self::new(
+            signed.collect(),
+            [right, all - right].map(u64::cast_signed),
+            unanswered.cast_signed(),
+            0.0,
+        )
+    }
+
+    /// The length of a term.
+    pub(crate) fn words(classes: usize) -> usize {
+        classes * classes + TOTALS
+    }
+
+    /// The term for these labels, each with any answer. A row adds 1 to at most two words.
+    pub(crate) fn count(
+        classes: usize,
+        rows: impl Iterator<Item = (u32, Option<usize>)>,
+    ) -> Vec<u64> {
+        let (cells, mut counts) = (classes * classes, vec![0; Self::words(classes)]);
+        for (label, found) in rows {
+            let label = label as usize;
+            counts[label * classes + found.unwrap_or(0)] += u64::from(found.is_some());
+            counts[cells + usize::from(found != Some(label)) + usize::from(found.is_none())] += 1;
+        }
+        counts
+    }
+
+    /// From a sum whose words have noise of this deviation. `None` if it is only noise.
+    pub(crate) fn read(sum: &[u64], noise: f64) -> Option<Self> {
+        if sum.iter().any(|word| word.cast_signed().unsigned_abs() > MAX_COUNT) {
+            return None;
+        }
+        let counts: Vec<i64> = sum.iter().map(|word| word.cast_signed()).collect();
+        let (cells, &[right, wrong, unanswered]) = counts.split_last_chunk()?;
+        let counts = cells.chunks(cells.len().isqrt()).map(<[i64]>::to_vec).collect();
+        let confusion = Self::new(counts, [right, wrong], unanswered, noise);
+        ((confusion.rows() + confusion.unanswered()) as f64 > 6.0 * noise).then_some(confusion)
+    }
+
     /// `right` and `wrong` were counted apart from the cells, with noise of their own.
-    pub(super) fn new(
-        counts: Vec<Vec<i64>>,
-        [right, wrong]: [i64; 2],
-        unanswered: i64,
-        noise: f64,
-    ) -> Self {
+    fn new(counts: Vec<Vec<i64>>, [right, wrong]: [i64; 2], unanswered: i64, noise: f64) -> Self {
         let classes = counts.len() as f64;
         let diagonal: i64 = counts.iter().enumerate().map(|(class, row)| row[class]).sum();
         let others = counts.iter().flatten().sum::<i64>() - diagonal;
@@ -44,6 +89,10 @@ impl Confusion {
         let (right, wrong) =
             (best(right, diagonal, classes), best(wrong, others, classes * (classes - 1.0)));
         Self { counts, noise, right: right.max(0.0), wrong: wrong.max(0.0), unanswered }
+    }
+
+    pub(crate) fn right_and_wrong(&self) -> [f64; 2] {
+        [self.right, self.wrong]
     }
 
     /// Those that got an answer.

@@ -6,18 +6,11 @@ use tacita_data::escape::quoted;
 
 use super::{Confusion, Recall};
 use crate::page::{Cell, Page};
-use crate::{Job, Metrics};
 
 /// A larger confusion matrix could not be read, so only each class's totals are shown.
 const MOST_CLASSES: usize = 40;
 
 impl Confusion {
-    pub(crate) fn metrics(&self) -> Metrics {
-        let unanswered = Some(self.unanswered() as f64).filter(|&rows| rows > 0.0);
-        let metrics = [("accuracy", self.accuracy()), ("unanswered", unanswered)].into_iter();
-        metrics.filter_map(|(name, value)| Some((name.into(), value?))).collect()
-    }
-
     pub(crate) fn lines(&self, classes: &[String], place: &str) -> Vec<String> {
         let about = if self.noise > 0.0 { "about " } else { "" };
         let worst = self.worst_recall().map(|Recall { class, found, rows }| {
@@ -46,36 +39,26 @@ impl Confusion {
         [worst, accuracy, unanswered].into_iter().flatten().collect()
     }
 
-    pub(crate) fn figures(&self, classes: &[String]) -> Vec<(String, Option<String>)> {
-        let worst = self.worst_recall();
-        let class = quoted(worst.map_or("", |worst| &classes[worst.class]));
-        let found = worst.map(|worst| format!("{} of {}", worst.found, worst.rows));
-        let margin = (self.noise > 0.0).then(|| format!(" ± {}", percent(self.margin())));
-        let accuracy = self.accuracy().map(|it| percent(it) + &margin.unwrap_or_default());
-        let blind = self.blind_accuracy().map(percent);
-        vec![
-            (format!("Found of class {class}, the least of any"), found),
-            ("Test accuracy".into(), accuracy),
-            ("Accuracy of always naming the commonest class".into(), blind),
-        ]
+    /// The class that is found least, for the top of a page: a caption and a figure.
+    pub(crate) fn weakest(&self, classes: &[String]) -> Option<(String, String)> {
+        let Recall { class, found, rows } = self.worst_recall()?;
+        let caption = format!("Found of class {}, the least of any", quoted(&classes[class]));
+        Some((caption, format!("{found} of {rows}")))
     }
 
-    pub(crate) fn write(confusion: Option<&Self>, job: &Job, page: &mut Page) {
-        page.heading("Confusion matrix");
-        let Some(confusion @ Self { noise, .. }) = confusion else {
-            return page.text(
-                "There is none: a site had no test rows or was missing at the end, or all had too few.",
-            );
-        };
-        let mut text = format!("Over the {} test rows that got an answer.", confusion.rows());
-        if let unanswered @ 1.. = confusion.unanswered() {
+    pub(crate) fn write(&self, classes: &[String], page: &mut Page) {
+        matrix(page, self, classes);
+        let mut text = format!("Over the {} rows that got an answer.", self.rows());
+        if let unanswered @ 1.. = self.unanswered() {
             text += &format!(" Another {unanswered} were out of the model's range.");
         }
-        if *noise > 0.0 {
-            text += &format!(" Each count carries noise of about {noise:.0}, up or down.");
+        if let Some(blind) = self.blind_accuracy().map(percent) {
+            text += &format!(" Always naming the commonest class gives an accuracy of {blind}.");
         }
-        page.text(&text);
-        matrix(page, confusion, &job.data.classes);
+        if self.noise > 0.0 {
+            text += &format!(" Each count carries noise of about {:.0}, up or down.", self.noise);
+        }
+        page.note(&text);
     }
 }
 

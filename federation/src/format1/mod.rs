@@ -108,7 +108,7 @@ impl Remains {
         for round in &mut report.rounds {
             round.metrics = metrics.get(&round.round).cloned().unwrap_or_default();
         }
-        self.outcome = Outcome { product: record.product(job, arrays)?, report };
+        self.outcome = Outcome { product: record.product(job, arrays)?, report, joint: None };
         (self.is_final, self.rounds) = (step / 2 >= rounds, step / 2);
         Ok(())
     }

@@ -52,12 +52,18 @@ impl Job {
         distinct("[sites]", self.sites.keys())?;
         self.check_numbers()?;
         self.check_custom_keys()?;
+        let is_validated = self.training.folds.is_some() || !self.choose.is_empty();
+        ensure!(
+            self.makes_model() || !is_validated,
+            "training.folds and [choose] do not apply to this kind of job"
+        );
         if self.model.kind == Kind::Custom {
             return self.check_custom();
         }
         self.check_keys_apply()?;
         self.check_data()?;
-        self.check_privacy()
+        self.check_privacy()?;
+        self.check_choices()
     }
 
     fn check_custom(&self) -> Checked {
@@ -105,7 +111,8 @@ impl Job {
             "training.metrics applies only to kind = \"custom\""
         );
         for key in settings.keys("training") {
-            let applies = kind == Kind::Network || ["seed", "rounds", "min_sites"].contains(&key);
+            let applies =
+                kind == Kind::Network || ["seed", "rounds", "min_sites", "folds"].contains(&key);
             ensure!(applies, "training.{key} applies only to kind = \"network\"");
             ensure!(
                 self.epsilon().is_none() || !LOCAL_KEYS.contains(&key),

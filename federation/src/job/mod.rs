@@ -2,6 +2,7 @@
 
 mod aim;
 mod check;
+mod choose;
 mod custom;
 mod sections;
 mod settings;
@@ -55,6 +56,9 @@ pub struct Job {
     /// What the sums may reveal.
     #[serde(default)]
     pub privacy: PrivacySection,
+    /// For keys of `[model]` and `[training]`, the values among which the folds choose.
+    #[serde(default)]
+    pub choose: toml::Table,
     /// What a custom job's trainers are told.
     #[serde(default)]
     pub config: toml::Table,
@@ -124,6 +128,11 @@ impl Job {
         self.settings().digest()
     }
 
+    /// The same in hexadecimal, as reports and logs give it.
+    pub fn hash(&self) -> String {
+        self.identity().iter().map(|byte| format!("{byte:02x}")).collect()
+    }
+
     /// Every key with its value: what parties compare when their identities differ.
     pub fn settings(&self) -> Settings {
         Settings::of(self)
@@ -176,6 +185,11 @@ impl Job {
     /// What releases over every row have spent with a total of `rho`, if the job has an epsilon.
     pub(crate) fn epsilon_for(&self, rho: f64) -> Option<f64> {
         self.epsilon().map(|_| privacy::epsilon_for(rho, self.privacy.delta))
+    }
+
+    /// Whether its product is a model.
+    pub fn makes_model(&self) -> bool {
+        !matches!(self.model.kind, Kind::Summary | Kind::Custom)
     }
 
     /// The starting ONNX file.

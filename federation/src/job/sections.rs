@@ -115,6 +115,8 @@ pub struct TrainingSection {
     pub min_sites: Option<usize>,
     /// Fixes the model's own randomness, never keys, masks or noise.
     pub seed: u64,
+    /// Cross-validates with this many.
+    pub folds: Option<u32>,
     /// How a network's updates are made and applied.
     pub algorithm: Option<Method>,
     /// At each site in each round.

@@ -55,6 +55,11 @@ impl Settings {
         })
     }
 
+    /// Each key's path, with its value as text.
+    pub(crate) fn entries(&self) -> impl Iterator<Item = (&[String], &str)> {
+        self.0.iter().map(|(path, value)| (&path[..], &value[..]))
+    }
+
     /// The job's identity.
     pub fn digest(&self) -> Digest {
         digest(&[DOMAIN, &to_bytes(self)])

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use tacita_models::float::Network;
 use tacita_models::onnx;
+use tacita_models::training::Steady;
 use tacita_plan::Model;
 use tacita_plan::card::Version;
 
@@ -12,12 +13,13 @@ use super::compile::{Attempt, Faults};
 use super::moments::{self, Moments};
 use super::rounding::InputCodes;
 use super::rounds::{Measures, Progress, Turn};
+use super::scores::Line;
 use super::tasks::Task;
-use super::{Briefing, Training, features, risks};
+use super::{Briefing, Training, features, risks, stand_ins};
 use crate::algorithm::{Leader, Sum};
 use crate::sum::{restore, to_bytes};
 use crate::survey::{FEW, Focus, Look};
-use crate::{Bulk, Error, Product, Report, Request, Result, classification, units, wide};
+use crate::{Bulk, Error, Product, Report, Request, Result, units, wide};
 
 /// A candidate's faults may exceed the tolerated ones by this many rows, and deviations of noise.
 /// A few rows then change no card, even at the site whose weight is greatest.
@@ -196,7 +198,6 @@ impl Leader for NetworkLeader {
                 briefing.scale = scale;
                 self.bulk()
             }
-            Task::Test => return Ok(Some(classification::test_request(step, &self.model()?))),
             Task::Compare if *has_passed => return Ok(None),
             Task::Compare => Bulk::new([self.bulk().bytes(), self.candidate()?].concat()),
             Task::Train(_) | Task::Check | Task::Gradient(_) | Task::Risks | Task::Sketch => {
@@ -244,13 +245,23 @@ impl Leader for NetworkLeader {
             }
             Task::Sketch => state.sketch = Some(sum.as_u32().to_vec()),
             Task::Compare => self.absorb_comparison(sum.as_u64(), noise, report),
-            Task::Test => report.test = classification::test_result(sum.as_u64(), noise),
         }
         Ok(())
     }
 
     fn product(&self) -> Result<Product> {
         self.model().map(Product::from)
+    }
+
+    fn scorer(&self) -> Result<Vec<u8>> {
+        let (job, state, model) = (&*self.training.job, &self.state, self.model()?);
+        let Briefing { features, rows, .. } = &state.progress.briefing;
+        let features = features::per_value(features.iter().copied(), job.schema().width());
+        let draw =
+            || stand_ins::rows(job, &features, state.sketch.as_deref().map(|it| (it, *rows)), 0);
+        let line = Line::fit(&Steady::new(&self.trained()?), &model, draw);
+        Ok([&to_bytes(&line), state.candidate.as_deref().expect("the model was read from it")]
+            .concat())
     }
 
     fn save(&self, bytes: &mut Vec<u8>) {

@@ -29,7 +29,6 @@ pub(super) struct NetworkMember {
     training: Arc<Training>,
     network: Network,
     local: Local,
-    test: Option<Examples>,
     margins: Margins,
     /// The update between a round's two sums, with all that it was computed from.
     pending: Option<((u32, Digest, Briefing), Vec<f32>)>,
@@ -39,11 +38,11 @@ pub(super) struct NetworkMember {
 
 impl NetworkMember {
     pub fn new(training: Arc<Training>, input: Input) -> Result<Self> {
-        let (job, (examples, test)) = (&training.job, input.into_rows()?);
+        let (job, (examples, _)) = (&training.job, input.into_rows()?);
         let margins = Margins::of(job, &examples.rows);
         let examples = Examples { rows: features::confine(job, examples.rows)?, ..examples };
         let (network, local) = (training.network.clone(), Local::new(examples, job.training.seed));
-        Ok(Self { training, network, local, test, margins, pending: None, sent: None })
+        Ok(Self { training, network, local, margins, pending: None, sent: None })
     }
 
     fn read_model(&self, file: &[u8]) -> Result<Model> {
@@ -157,7 +156,7 @@ impl Member for NetworkMember {
         &mut self,
         request: &Request,
         secret: &mut SecretRng,
-        outcome: &mut Outcome,
+        _: &mut Outcome,
     ) -> Result<Words> {
         let (job, rows) = (&*self.training.job, &self.local.examples.rows);
         let (width, classes) = (rows.width(), job.data.classes.len());
@@ -216,10 +215,6 @@ impl Member for NetworkMember {
             Task::Compare => {
                 let (_, file) = self.load(request)?;
                 self.compare(file, secret)?
-            }
-            Task::Test => {
-                let model = self.read_model(request.bulk.bytes())?;
-                classification::test_term(model, self.test.as_ref(), secret, outcome)
             }
         })
     }

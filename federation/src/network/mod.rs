@@ -15,21 +15,23 @@ mod recipe;
 mod risks;
 mod rounding;
 mod rounds;
+mod scores;
 mod stand_ins;
 mod tasks;
 
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use tacita_data::Rows;
 use tacita_models::float::Network;
 
 use self::features::Feature;
 use self::recipe::Recipe;
 use self::tasks::Task;
-use crate::algorithm::{Algorithm, Leader, Member};
+use crate::algorithm::{Algorithm, Leader, Member, Scoring};
 use crate::fixed::Scale;
 use crate::survey::Survey;
-use crate::{Input, Job, Result, Step};
+use crate::{Error, Input, Job, Result, Step, classification};
 
 pub(crate) struct Training {
     job: Arc<Job>,
@@ -89,5 +91,22 @@ impl Algorithm for Training {
 
     fn member(self: Arc<Self>, input: Input, _: Option<&[u8]>) -> Result<Box<dyn Member>> {
         Ok(Box::new(member::NetworkMember::new(self, input)?))
+    }
+
+    fn scoring(&self) -> Option<&dyn Scoring> {
+        Some(self)
+    }
+}
+
+/// A scorer is a [`scores::Line`], and then the integer model's file.
+impl Scoring for Training {
+    fn max_bytes(&self) -> usize {
+        max_model_bytes(&self.network)
+    }
+
+    fn scores(&self, scorer: &[u8], rows: &Rows) -> Result<Vec<f32>> {
+        let (line, file) =
+            postcard::take_from_bytes(scorer).map_err(|_| Error::MalformedRequest)?;
+        Ok(scores::of(&classification::read_model(&self.job, file, self.max_bytes())?, line, rows))
     }
 }

@@ -8,7 +8,7 @@ use super::recipe::Recipe;
 use super::rounds::{LOSS_UNITS, Measures};
 use super::{moments, risks, stand_ins};
 use crate::survey::Look;
-use crate::{Job, Step, Width, classification, fixed, units, wide};
+use crate::{Job, Step, Width, fixed, units, wide};
 
 /// Weights in the budget. A job that learns only labels gives its rounds more.
 const UNITS_SHARE: f64 = 3.0;
@@ -42,7 +42,6 @@ pub(super) enum Task {
     Sketch,
     /// A candidate's faults: without an epsilon after their weight, and otherwise as counts.
     Compare,
-    Test,
 }
 
 pub(super) fn of(job: &Job, network: &Network, recipe: &Recipe) -> Vec<(Task, Step)> {
@@ -93,7 +92,5 @@ pub(super) fn of(job: &Job, network: &Network, recipe: &Recipe) -> Vec<(Task, St
     let step = Step::new(purpose, Width::U64, words, bytes + model_bytes);
     let step = Step { may_miss_sites: true, ..step };
     tasks.extend(vec![(Task::Compare, step.exposed(COMPARISON_SHARE, 1.0)); times]);
-    let test = classification::test_step(job, tasks.iter().map(|(_, step)| step), model_bytes);
-    tasks.push((Task::Test, test));
     tasks
 }

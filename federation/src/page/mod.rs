@@ -2,6 +2,7 @@
 
 mod bars;
 mod plot;
+mod square;
 
 use std::fmt::Display;
 
@@ -9,6 +10,7 @@ use tacita_data::escape::html;
 
 pub use bars::BarPlot;
 pub use plot::{LinePlot, Series};
+pub use square::{Mark, SquarePlot};
 
 const STYLE: &str = include_str!("style.css");
 
@@ -45,25 +47,58 @@ impl Page {
         self.body += &format!("<p>{}</p>\n", lines.join("\n"));
     }
 
-    /// A row of large figures, each with its caption.
+    /// A row of large figures, each with its caption. A second line of a figure is small print.
     pub fn figures(&mut self, figures: &[(&str, String)]) {
         let figure = |(caption, value): &(&str, String)| {
-            format!("<div>{}{}</div>", element("dt", caption), element("dd", value))
+            let (large, small) = value.split_once('\n').unwrap_or((value, ""));
+            let (caption, small) = (element("dt", caption), element("small", small));
+            format!("<div>{caption}<dd>{}{small}</dd></div>", html(large))
         };
         self.body += &format!("<dl>{}</dl>\n", figures.iter().map(figure).collect::<String>());
     }
 
-    /// Each row has a name, and a cell for each further column of `header`.
+    /// Each row has a name, and a cell for each further column of `header`. A name that starts with
+    /// two spaces is indented, and one without cells spans the table.
     pub fn table(&mut self, header: &[&str], rows: &[(String, Vec<Cell>)]) {
-        self.body += "<div class=\"wide\"><table><tr>";
-        self.body.extend(header.iter().map(|name| element("th", name)));
-        for (name, cells) in rows {
-            self.body += &format!("</tr>\n<tr>{}", element("th", name));
-            self.body.extend(cells.iter().map(|Cell { text, shade }| {
-                format!("<td style=\"--shade:{shade:.2}\">{}</td>", html(text))
-            }));
+        self.table_of("numbers", header, rows);
+    }
+
+    /// Likewise, with words rather than numbers in its cells. The header may be empty.
+    pub fn listing(&mut self, header: &[&str], rows: &[(String, Vec<Cell>)]) {
+        self.table_of("words", header, rows);
+    }
+
+    fn table_of(&mut self, class: &str, header: &[&str], rows: &[(String, Vec<Cell>)]) {
+        self.body += &format!("<div class=\"wide\"><table class=\"{class}\">");
+        if !header.is_empty() {
+            let names: String = header.iter().map(|name| element("th", name)).collect();
+            self.body += &format!("<thead><tr>{names}</tr></thead>");
         }
-        self.body += "</tr></table></div>\n";
+        for (name, cells) in rows {
+            let attribute = match cells[..] {
+                [] => format!(" colspan=\"{}\"", header.len().max(1)),
+                _ if name.starts_with("  ") => " class=\"part\"".into(),
+                _ => String::new(),
+            };
+            self.body += &format!("\n<tr><th{attribute}>{}</th>", html(name.trim_start()));
+            self.body.extend(cells.iter().map(|Cell { text, shade }| match shade {
+                0.0 => element("td", text),
+                _ => format!("<td style=\"--shade:{shade:.2}\">{}</td>", html(text)),
+            }));
+            self.body += "</tr>";
+        }
+        self.body += "</table></div>\n";
+    }
+
+    /// Draws those that have any marks side by side, over the legend that they share.
+    pub fn squares(&mut self, plots: &[SquarePlot]) {
+        let is_marked = |plot: &&SquarePlot| plot.lines.iter().any(|(_, marks)| !marks.is_empty());
+        let drawn: String = plots.iter().filter(is_marked).map(SquarePlot::to_svg).collect();
+        if let Some(first) = plots.iter().find(is_marked) {
+            let lines = first.lines.iter().enumerate().filter(|(_, (_, marks))| !marks.is_empty());
+            let legend = plot::legend(lines.map(|(place, (name, _))| (place, *name)));
+            self.svg(format!("<div class=\"squares\">{drawn}</div>{legend}"));
+        }
     }
 
     /// Draws it across the page.
@@ -77,7 +112,7 @@ impl Page {
     }
 
     fn svg(&mut self, svg: String) {
-        self.body += &svg;
+        self.body += &format!("<figure>{svg}</figure>\n");
     }
 
     /// The whole file.

@@ -5,13 +5,14 @@ use tacita_data::escape::html;
 /// From the palette of Okabe and Ito, which colour-blind readers can tell apart.
 pub(super) const COLOURS: [&str; 5] = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00"];
 
+/// Lines differ in these too, for print without colour.
+const DASHES: [&str; 4] = ["none", "7 4", "1 4", "9 4 1 4"];
+
 pub(super) const WIDTH: f64 = 720.0;
-const HEIGHT: f64 = 320.0;
-const LEFT: f64 = 70.0;
-const RIGHT: f64 = WIDTH - 20.0;
-const TOP: f64 = 34.0;
-const BOTTOM: f64 = HEIGHT - 46.0;
-const LEGEND_STEP: f64 = 200.0;
+const HEIGHT: f64 = 300.0;
+const LEFT: f64 = 62.0;
+/// Above a frame, beside it and below it.
+const MARGINS: [f64; 3] = [12.0, 20.0, 46.0];
 
 /// One line of a plot.
 pub struct Series<'a> {
@@ -40,34 +41,82 @@ impl Series<'_> {
 impl LinePlot<'_> {
     pub(super) fn to_svg(&self) -> String {
         let points = self.series.iter().flat_map(Series::finite);
-        let across = Axis::around(points.clone().map(|(x, _)| x), LEFT, RIGHT);
-        let up = Axis::around(points.map(|(_, y)| y), BOTTOM, TOP);
-        let mut svg = format!("<svg viewBox=\"0 0 {WIDTH} {HEIGHT}\" role=\"img\">\n");
+        let mut frame = Frame::new([WIDTH, HEIGHT], [self.x_label, self.y_label], points);
+        for (place, series) in self.series.iter().enumerate() {
+            frame.line(series.finite(), &stroke(place));
+        }
+        frame.finish() + &legend(self.series.iter().map(|series| series.name).enumerate())
+    }
+}
+
+/// A picture with two axes, to draw on in their units.
+pub(super) struct Frame {
+    pub across: Axis,
+    pub up: Axis,
+    pub svg: String,
+}
+
+impl Frame {
+    /// With room for these points.
+    pub fn new(
+        [width, height]: [f64; 2],
+        [x_label, y_label]: [&str; 2],
+        points: impl Iterator<Item = (f64, f64)> + Clone,
+    ) -> Self {
+        let (top, right, bottom) = (MARGINS[0], width - MARGINS[1], height - MARGINS[2]);
+        let across = Axis::around(points.clone().map(|(x, _)| x), LEFT, right);
+        let up = Axis::around(points.map(|(_, y)| y), bottom, top);
+        let name = html(&format!("{y_label} by {x_label}"));
+        let mut svg =
+            format!("<svg viewBox=\"0 0 {width} {height}\" role=\"img\" aria-label=\"{name}\">\n");
         for (y, label) in up.ticks() {
-            svg += &format!("<line x1=\"{LEFT}\" x2=\"{RIGHT}\" y1=\"{y:.1}\" y2=\"{y:.1}\"/>");
+            svg += &format!("<line x1=\"{LEFT}\" x2=\"{right}\" y1=\"{y:.1}\" y2=\"{y:.1}\"/>");
             svg += &text(LEFT - 8.0, y + 4.0, "end", &label);
         }
-        svg.extend(across.ticks().map(|(x, label)| text(x, BOTTOM + 18.0, "middle", &label)));
-        svg += &text((LEFT + RIGHT) / 2.0, HEIGHT - 6.0, "middle", self.x_label);
-        let y_label = text(-(TOP + BOTTOM) / 2.0, 14.0, "middle", self.y_label);
-        svg += &format!("<g transform=\"rotate(-90)\">{y_label}</g>");
-
-        for (place, series) in self.series.iter().enumerate() {
-            let point = |(x, y)| format!("{:.1},{:.1}", across.place(x), up.place(y));
-            let path: Vec<_> = series.finite().map(point).collect();
-            // A first segment of no length shows a lone point as a dot.
-            let line = path.first().map(|first| format!("M{first}L{}", path.join(" ")));
-            let key = LEFT + LEGEND_STEP * place as f64;
+        for (x, label) in across.ticks() {
             svg += &format!(
-                "<path d=\"M{key},12h20{}\" fill=\"none\" stroke=\"{}\" stroke-width=\"2.5\" \
-                 stroke-linecap=\"round\" stroke-linejoin=\"round\"/>",
-                line.unwrap_or_default(),
-                COLOURS[place % COLOURS.len()]
+                "<line x1=\"{x:.1}\" x2=\"{x:.1}\" y1=\"{top}\" y2=\"{}\"/>",
+                bottom + 4.0
             );
-            svg += &text(key + 28.0, 16.0, "start", series.name);
+            svg += &text(x, bottom + 19.0, "middle", &label);
         }
-        svg + "</svg>\n"
+        svg += &text(LEFT.midpoint(right), height - 6.0, "middle", x_label);
+        let y_label = text(-top.midpoint(bottom), 14.0, "middle", y_label);
+        Self { across, up, svg: svg + &format!("<g transform=\"rotate(-90)\">{y_label}</g>") }
     }
+
+    /// Joins the points. `stroke` holds the line's attributes.
+    pub fn line(&mut self, points: impl IntoIterator<Item = (f64, f64)>, stroke: &str) {
+        let point = |(x, y)| format!("{:.1},{:.1}", self.across.place(x), self.up.place(y));
+        let path: Vec<_> = points.into_iter().map(point).collect();
+        // A first segment of no length shows a lone point as a dot.
+        if let Some(first) = path.first() {
+            self.svg +=
+                &format!("<path class=\"line\" d=\"M{first}L{}\" {stroke}/>\n", path.join(" "));
+        }
+    }
+
+    pub fn finish(self) -> String {
+        self.svg + "</svg>\n"
+    }
+}
+
+pub(super) fn colour(place: usize) -> &'static str {
+    COLOURS[place % COLOURS.len()]
+}
+
+/// The attributes of the line in this place.
+pub(super) fn stroke(place: usize) -> String {
+    format!("stroke=\"{}\" stroke-dasharray=\"{}\"", colour(place), DASHES[place % DASHES.len()])
+}
+
+/// Each name beside a piece of the line in its place.
+pub(super) fn legend<'a>(lines: impl Iterator<Item = (usize, &'a str)>) -> String {
+    let entry = |(place, name)| {
+        let piece = format!("<path class=\"line\" d=\"M2,5h26\" {}/>", stroke(place));
+        format!("<span><svg viewBox=\"0 0 30 10\">{piece}</svg>{}</span>", html(name))
+    };
+    format!("<figcaption>{}</figcaption>\n", lines.map(entry).collect::<String>())
 }
 
 pub(super) fn text(x: f64, y: f64, anchor: &str, text: &str) -> String {
@@ -99,6 +148,11 @@ impl Axis {
     pub fn place(&self, value: f64) -> f64 {
         let part = (value / self.step - f64::from(self.first)) / f64::from(self.last - self.first);
         self.from + part * (self.to - self.from)
+    }
+
+    /// The value at its last tick.
+    pub fn end(&self) -> f64 {
+        f64::from(self.last) * self.step
     }
 
     pub fn ticks(&self) -> impl Iterator<Item = (f64, String)> {

@@ -1,37 +1,41 @@
-//! The report of a federated job. It holds nothing but what the job's sums released.
+//! A job's report as a page. Apart from a party's own figures, it holds only what the sums released.
 
-use super::{Report, Round, TestResult};
+use super::{Outcome, Round, study, validation};
 use crate::Schedule;
 use crate::page::{LinePlot, Page, Series};
 
-impl Report {
-    /// As one HTML file.
+impl Outcome {
+    /// The report as one HTML file, dated now.
     pub fn to_html(&self, schedule: &Schedule) -> String {
-        let (job, test) = (schedule.job(), self.test.as_ref());
-        let mut page = Page::new(&format!("Federated job: {}", job.name));
-        let mut figures = test.map_or(Vec::new(), |test| test.figures(job));
-        figures.extend([
-            ("Sites".into(), Some(job.sites.len().to_string())),
-            ("Training rows".into(), self.rows.map(|rows| rows.to_string())),
-            ("Rounds".into(), (schedule.rounds() > 0).then(|| schedule.rounds().to_string())),
-            ("Epsilon spent".into(), self.epsilon_spent.map(|epsilon| format!("{epsilon:.2}"))),
-        ]);
-        let known = figures.iter().filter_map(|(name, value)| Some((&name[..], value.clone()?)));
-        page.figures(&known.collect::<Vec<_>>());
-        page.text(&format!("Sites: {}.", job.sites.keys().cloned().collect::<Vec<_>>().join(", ")));
+        let (job, report, sites) = (schedule.job(), self.shared(), schedule.sites());
+        let mut page = Page::new(&job.name);
+        let place = match (sites, self.own()) {
+            (1, _) => "on one machine".into(),
+            (_, None) => format!("across {sites} sites"),
+            (_, Some(_)) => format!("across {sites} sites, with this site's own figures"),
+        };
+        page.note(&format!("Report of a study {place}, {}", &study::now()[..10]));
+        let counts = [
+            ("Sites", (sites > 1).then(|| sites.to_string())),
+            ("Rows", report.rows.map(|rows| rows.to_string())),
+            ("Epsilon spent", report.epsilon_spent.map(|epsilon| format!("{epsilon:.2}"))),
+        ];
+        let headlines = validation::headlines(report, job);
+        let counts = counts.into_iter().filter_map(|(name, value)| Some((name, value?)));
+        page.figures(
+            &counts
+                .chain(headlines.iter().map(|(name, it)| (&name[..], it.clone())))
+                .collect::<Vec<_>>(),
+        );
 
-        self.statistics.write(job, &mut page);
-        learning_curves(&mut page, &self.rounds);
-        super::trainers::write(&mut page, &self.rounds);
-        unusual_rounds(&mut page, &self.rounds, job.sites.len());
-        TestResult::write(test, job, &mut page);
-
-        page.heading("Privacy");
-        if let Some((spent, limit)) = self.epsilon_spent.zip(job.epsilon()) {
-            let delta = job.privacy.delta;
-            page.text(&format!("The job spent epsilon {spent:.2} of {limit}, at delta {delta:e}."));
-        }
-        page.text(&schedule.describe());
+        study::write(schedule, &mut page);
+        report.statistics.write(job, &mut page);
+        validation::write(self, schedule, &mut page);
+        learning_curves(&mut page, &report.rounds);
+        super::trainers::write(&mut page, &report.rounds);
+        unusual_rounds(&mut page, &report.rounds, sites);
+        let has_own = self.own().is_some_and(|own| own.measures().is_some() || own.folds.is_some());
+        study::write_releases(report, schedule, has_own, &mut page);
         page.finish()
     }
 }

@@ -2,8 +2,11 @@
 
 mod html;
 mod results;
+mod study;
 mod test_result;
+mod text;
 mod trainers;
+mod validation;
 
 use serde::{Deserialize, Serialize};
 use tacita_plan::Model;
@@ -11,16 +14,19 @@ use tacita_plan::card::Version;
 
 pub use self::test_result::TestResult;
 use crate::arrays::Parameters;
+use crate::measures::{Estimate, Measure, Measures};
 use crate::sum::digest;
-use crate::{Digest, Job, Metrics, Statistics};
+use crate::{Digest, Metrics, Statistics, Step};
 
 /// What a party has when a job is done.
 #[derive(Clone, Default)]
 pub struct Outcome {
     /// The same at every party.
     pub product: Product,
-    /// At a site, only the privacy spent and its own test.
+    /// At a site, only the privacy spent and its own results, which carry no noise.
     pub report: Report,
+    /// Beside such a party's own report: what the job's sums have shown.
+    pub joint: Option<Report>,
 }
 
 /// What a job makes.
@@ -47,10 +53,38 @@ pub struct Report {
     pub agreement: Option<f64>,
     /// Over all the sites' test rows, if every site has some; noisy under an epsilon.
     pub test: Option<TestResult>,
+    /// Over the rows that the folds held out, under the chosen setting.
+    pub folds: Option<Measures>,
+    /// How that was chosen.
+    pub choice: Option<Choice>,
+    /// The sums that have been taken.
+    pub releases: Vec<Release>,
     /// At the job's delta.
     pub epsilon_spent: Option<f64>,
     /// The description of the rows, and any estimates and survival curves.
     pub statistics: Statistics,
+}
+
+/// How cross-validation found each of a job's candidate settings.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Choice {
+    /// What they are compared by.
+    pub measure: Measure,
+    /// Each one's keys and values, with its figure.
+    pub merits: Vec<(String, Option<Estimate>)>,
+    /// The place of the best.
+    pub chosen: usize,
+}
+
+/// All the sums of one purpose.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Release {
+    /// As its [`Step`] has it.
+    pub purpose: String,
+    /// How many there were.
+    pub times: u32,
+    /// The length of the longest.
+    pub words: usize,
 }
 
 /// One round of training.
@@ -76,6 +110,16 @@ impl Outcome {
     /// The product, if it is a model.
     pub fn model(&self) -> Option<&Model> {
         if let Product::Model(model) = &self.product { Some(model) } else { None }
+    }
+
+    /// What the job's sums have shown.
+    pub fn shared(&self) -> &Report {
+        self.joint.as_ref().unwrap_or(&self.report)
+    }
+
+    /// What this party has found of its own rows, if that is another thing.
+    pub fn own(&self) -> Option<&Report> {
+        self.joint.as_ref().map(|_| &self.report)
     }
 
     /// The product, if it is arrays.
@@ -119,18 +163,17 @@ impl Report {
         &mut self.rounds[place]
     }
 
-    /// The privacy spent and the test's result, for a terminal. `place` follows the words "test
-    /// rows", and says whose they were.
-    pub fn lines(&self, job: &Job, place: &str) -> Vec<String> {
-        let spent = |epsilon| format!("epsilon {epsilon:.2} at delta {:e}", job.privacy.delta);
-        let agreement = |share: f64| {
-            format!(
-                "the integer model follows the float one on {:.2}% of the training rows tried",
-                100.0 * share
-            )
-        };
-        let lines = self.epsilon_spent.map(spent).into_iter().chain(self.agreement.map(agreement));
-        let lines = self.statistics.lines(job).into_iter().chain(lines);
-        lines.chain(self.test.iter().flat_map(|test| test.lines(job, place))).collect()
+    /// The test's result, if a model was tested.
+    pub fn measures(&self) -> Option<&Measures> {
+        if let Some(TestResult::Model(measures)) = &self.test { Some(measures) } else { None }
+    }
+
+    pub(crate) fn count_sum(&mut self, &Step { purpose, words, .. }: &Step) {
+        match self.releases.iter_mut().find(|release| release.purpose == purpose) {
+            Some(release) => {
+                (release.times, release.words) = (release.times + 1, release.words.max(words))
+            }
+            None => self.releases.push(Release { purpose: purpose.into(), times: 1, words }),
+        }
     }
 }

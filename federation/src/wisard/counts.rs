@@ -54,11 +54,13 @@ impl Counts {
         if job.model.kind != Kind::Wisard || job.epsilon().is_some() {
             return Err(Error::Job("counts are kept only for a WiSARD without an epsilon".into()));
         }
+        let why = "kept counts cannot be cross-validated, since their rows are gone";
+        ensure!(job.training.folds.is_none(), Error::Job(why.into()));
         examples.check(job)?;
         let training = Arc::new(Training::new(job.clone().into())?);
         training.steps().iter().try_for_each(Step::check_size)?;
         let mut leader = WisardLeader::new(training.clone(), None)?;
-        let mut member = WisardMember::new(training.clone(), examples, None)?;
+        let mut member = WisardMember::new(training.clone(), examples)?;
         let settings = &training.settings;
         let (mut class_rows, mut cells) = (None, None);
         if let Some(earlier) = earlier {
@@ -69,8 +71,7 @@ impl Counts {
         }
         // On one machine, nothing needs hiding.
         let (mut secret, mut unused) = (SecretRng::seed_from_u64(0), Outcome::default());
-        for (step, phase) in settings.phases.iter().take_while(|&&it| it != Phase::Test).enumerate()
-        {
+        for (step, phase) in settings.phases.iter().enumerate() {
             let Some(request) = leader.ask(step)? else { continue };
             let mut sum = member.answer(&request, &mut secret, &mut unused)?;
             let kept = match phase {

@@ -160,7 +160,6 @@ impl Leader for WisardLeader {
             }
             (Phase::Survey(_), None) => Some(self.state.focus.request(step)),
             (Phase::Cells, Some(layout)) => Some(Request::new(step, Bulk::default(), layout)),
-            (Phase::Test, _) => Some(classification::test_request(step, &self.model()?)),
             _ => None,
         })
     }
@@ -200,15 +199,15 @@ impl Leader for WisardLeader {
                 self.state.result = Some((Version::fresh(), parameters));
                 Ok(())
             }
-            Phase::Test => {
-                report.test = classification::test_result(sum.as_u64(), noise);
-                Ok(())
-            }
         }
     }
 
     fn product(&self) -> Result<Product> {
         self.model().map(Product::from)
+    }
+
+    fn scorer(&self) -> Result<Vec<u8>> {
+        Ok(classification::delivery(&self.model()?).bytes().to_vec())
     }
 
     fn save(&self, bytes: &mut Vec<u8>) {

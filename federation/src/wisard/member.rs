@@ -14,11 +14,10 @@ pub(super) struct WisardMember<E> {
     training: Arc<Training>,
     margins: Margins,
     examples: E,
-    test: Option<Examples>,
 }
 
 impl<E: Borrow<Examples>> WisardMember<E> {
-    pub fn new(training: Arc<Training>, examples: E, test: Option<Examples>) -> Result<Self> {
+    pub fn new(training: Arc<Training>, examples: E) -> Result<Self> {
         let rows = &examples.borrow().rows;
         let has_gap = |row: &[f32]| row.iter().fold(false, |any, value| any | value.is_nan());
         if !training.settings.survey.is_by_value()
@@ -26,7 +25,7 @@ impl<E: Borrow<Examples>> WisardMember<E> {
         {
             return Err(Error::Data(format!("row {}: an image cannot have gaps (NaN)", row + 1)));
         }
-        Ok(Self { margins: Margins::of(&training.job, rows), training, examples, test })
+        Ok(Self { margins: Margins::of(&training.job, rows), training, examples })
     }
 }
 
@@ -35,7 +34,7 @@ impl<E: Borrow<Examples> + Send> Member for WisardMember<E> {
         &mut self,
         request: &Request,
         secret: &mut SecretRng,
-        outcome: &mut Outcome,
+        _: &mut Outcome,
     ) -> Result<Words> {
         let (Training { job, settings }, examples) = (&*self.training, self.examples.borrow());
         Ok(match settings.phases[request.step as usize] {
@@ -47,11 +46,6 @@ impl<E: Borrow<Examples> + Send> Member for WisardMember<E> {
                 ensure!(layout.fits(settings), Error::MalformedRequest);
                 let (encoder, values) = (layout.encoder(&settings.schema), examples.rows.values());
                 Words::U32(count(&layout.wisard, encoder, values, examples.labels()))
-            }
-            Phase::Test => {
-                let file = request.bulk.bytes();
-                let model = classification::read_model(job, file, settings.model_bytes())?;
-                classification::test_term(model, self.test.as_ref(), secret, outcome)
             }
         })
     }

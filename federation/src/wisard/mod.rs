@@ -14,19 +14,21 @@ mod tests;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use tacita_data::Schema;
-use tacita_plan::wisard::{Encoder, Levels, Wisard};
+use tacita_data::{Rows, Schema};
+use tacita_plan::wisard::{self, Encoder, Levels, Verdict, Wisard};
 
 pub use self::counts::Counts;
 use self::leader::WisardLeader;
 use self::member::WisardMember;
 use self::settings::Settings;
-use crate::algorithm::{Algorithm, Leader, Member};
+use crate::algorithm::{Algorithm, Leader, Member, Scoring};
 use crate::survey::Look;
-use crate::{Input, Job, Result, Step, Width, classification, units};
+use crate::{Error, Input, Job, Result, Step, Width, classification, units};
 
 /// The weight in the budget of the check of units.
 const UNITS_SHARE: f64 = 0.03;
+/// A class that every RAM votes for scores at most this, which is a large logit.
+const TOP_SCORE: f32 = 8.0;
 
 pub(crate) struct Training {
     job: Arc<Job>,
@@ -40,7 +42,6 @@ enum Phase {
     ClassRows,
     Survey(Look),
     Cells,
-    Test,
 }
 
 /// All that decides which cells a row addresses.
@@ -95,7 +96,6 @@ impl Algorithm for Training {
                     Step::new(purpose, Width::U32, words, settings.layout_bytes())
                         .exposed(0.83, ((design.rams * design.hashes) as f64).sqrt())
                 }
-                Phase::Test => classification::test_step(job, &steps, settings.model_bytes()),
             });
         }
         steps
@@ -106,7 +106,39 @@ impl Algorithm for Training {
     }
 
     fn member(self: Arc<Self>, input: Input, _: Option<&[u8]>) -> Result<Box<dyn Member>> {
-        let (examples, test) = input.into_rows()?;
-        Ok(Box::new(WisardMember::new(self, examples, test)?))
+        Ok(Box::new(WisardMember::new(self, input.into_rows()?.0)?))
+    }
+
+    fn scoring(&self) -> Option<&dyn Scoring> {
+        Some(self)
+    }
+}
+
+/// A scorer is the model's file, and a score is a share of the votes, with the threshold's head start.
+impl Scoring for Training {
+    fn max_bytes(&self) -> usize {
+        self.settings.model_bytes()
+    }
+
+    fn scores(&self, scorer: &[u8], rows: &Rows) -> Result<Vec<f32>> {
+        let model = classification::read_model(&self.job, scorer, self.max_bytes())?;
+        let (card, tables) = (model.card(), &model.parameters()[0].tables);
+        let own = card.plan.lone_wisard().ok_or(Error::MalformedRequest)?;
+        let head_start =
+            self.job.model.threshold.map_or(0, |it| wisard::head_start(it, own.rams()));
+        let own = Wisard { verdict: Verdict::Label { head_start }, ..own.clone() };
+        let (codes, accepted) = card.encode_evenly(rows.values());
+        // A power of two, so that equal leads stay equal.
+        let unit = TOP_SCORE / own.rams().next_power_of_two() as f32;
+        let votes = own.votes(tables, &codes, card.plan.input.values());
+        let score = |(place, votes): (usize, u32)| match accepted[place / own.classes] {
+            true => unit * votes as f32,
+            false => f32::NAN,
+        };
+        Ok(votes.into_iter().enumerate().map(score).collect())
+    }
+
+    fn gives_risks(&self) -> bool {
+        false
     }
 }

@@ -164,7 +164,7 @@ fn phases(job: &Job) -> Vec<Phase> {
     let units = units::step(job, UNITS_SHARE).map(|_| Phase::Units);
     let survey = looks.iter().map(|&look| Phase::Survey(look));
     let preparations = units.into_iter().chain([Phase::ClassRows]).chain(survey);
-    preparations.chain([Phase::Cells, Phase::Test]).collect()
+    preparations.chain([Phase::Cells]).collect()
 }
 
 fn check_keys(job: &Job) -> Result<(), String> {

@@ -65,8 +65,7 @@ fn federated(job: &Job, parts: [&[([f32; 3], u32)]; 3]) -> Model {
 
 /// Without noise.
 fn term(job: &Job, rows: &[([f32; 3], u32)], request: &Request) -> Result<Words> {
-    let mut member =
-        WisardMember::new(Training::new(job.clone().into())?.into(), examples(rows), None)?;
+    let mut member = WisardMember::new(Training::new(job.clone().into())?.into(), examples(rows))?;
     member.answer(request, &mut SecretRng::seed_from_u64(0), &mut Outcome::default())
 }
 
@@ -186,7 +185,7 @@ fn no_row_moves_a_term_by_more_than_its_stated_sensitivity() {
         let job = job(data, &format!("hashes = 2\n{PRIVATE}")).unwrap();
         let schedule = Schedule::alone(&job).unwrap();
         let mut coordinator = Coordinator::new(&schedule, None).unwrap();
-        let counted = &schedule.steps()[..schedule.last_step() as usize];
+        let counted = &Training::new(job.clone().into()).unwrap().steps();
         for step in counted {
             let request = coordinator.request().unwrap();
             assert!(request.detail.len() <= step.max_request_bytes);

@@ -6,6 +6,7 @@ mod mistakes;
 mod network;
 mod risks;
 mod sums;
+mod validation;
 
 use std::path::Path;
 
@@ -14,7 +15,7 @@ use rand::{RngExt, SeedableRng};
 use tacita_data::Rows;
 use tacita_federation::{
     Confusion, Coordinator, Error, Examples, Input, Job, Report, Request, Schedule, Site, Targets,
-    TestResult, Words, plain_sum,
+    Words, plain_sum,
 };
 use tacita_plan::{Answer, Model};
 
@@ -68,8 +69,7 @@ fn run(schedule: &Schedule, parts: [Examples; 3]) -> Result<(Model, Report), Err
 }
 
 fn confusion(report: &Report) -> &Confusion {
-    let Some(TestResult::Classes(confusion)) = &report.test else { panic!("no test") };
-    confusion
+    report.measures().and_then(|it| it.confusion.as_ref()).expect("a test")
 }
 
 fn labels(examples: &mut Examples) -> &mut Vec<u32> {

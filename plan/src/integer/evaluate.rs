@@ -41,7 +41,16 @@ fn evaluate_with(plan: &Plan, parameters: &[Parameters], codes: &[u32], is_even:
 
 /// One encoded row's way through a plan, with every tensor kept.
 pub fn trace(plan: &Plan, parameters: &[Parameters], codes: &[u32]) -> Trace {
-    let (mut row, shapes) = (Trace::new(codes.to_vec()), plan.shapes());
+    trace_with(plan, parameters, codes, false)
+}
+
+/// The same, with as much work for one row as for another.
+pub fn trace_evenly(plan: &Plan, parameters: &[Parameters], codes: &[u32]) -> Trace {
+    trace_with(plan, parameters, codes, true)
+}
+
+fn trace_with(plan: &Plan, parameters: &[Parameters], codes: &[u32], is_even: bool) -> Trace {
+    let (mut row, shapes) = (Trace { is_even, ..Trace::new(codes.to_vec()) }, plan.shapes());
     plan.stages.iter().zip(parameters).for_each(|(stage, own)| row.apply(stage, own, &shapes, &[]));
     row
 }

@@ -9,7 +9,7 @@ mod plan;
 mod shape;
 mod stage;
 
-pub use evaluate::{evaluate, evaluate_evenly, trace};
+pub use evaluate::{evaluate, evaluate_evenly, trace, trace_evenly};
 pub use places::Places;
 pub use plan::Plan;
 pub use shape::{Shape, TensorId, index_bits, largest_code, signed_bits};

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
+use tacita_federation::Confusion;
+use tacita_federation::measures::{Bin, Measures, Ranking};
 use tacita_models::ClassScores;
 
 /// Leanings that agree in their first 13 significant bits count as tied.
@@ -23,6 +25,9 @@ pub(super) struct Metrics {
     pub class_auroc: Vec<Option<f64>>,
     /// The mean of those.
     pub auroc: Option<f64>,
+    /// As a job's validation has them.
+    #[serde(skip)]
+    pub measures: Measures,
 }
 
 pub(super) struct Tally {
@@ -30,18 +35,28 @@ pub(super) struct Tally {
     confusion: Vec<Vec<u64>>,
     /// For each class and leaning, how many rows are of another class and how many of this one.
     rankings: Vec<BTreeMap<i64, [u64; 2]>>,
+    /// Of the risks of the second of two classes, if leanings are odds.
+    squared_errors: Option<f64>,
 }
 
 impl Tally {
     pub fn new(classes: usize) -> Self {
         let confusion = vec![vec![0; classes]; classes];
-        Self { rows: 0, confusion, rankings: vec![BTreeMap::new(); classes] }
+        Self { rows: 0, confusion, rankings: vec![BTreeMap::new(); classes], squared_errors: None }
+    }
+
+    /// For two classes whose leanings are odds.
+    pub fn of_risks() -> Self {
+        Self { squared_errors: Some(0.0), ..Self::new(2) }
     }
 
     pub fn add(&mut self, truth: usize, scored: Option<&ClassScores>) {
         self.rows += 1;
         let Some(scored) = scored else { return };
         self.confusion[truth][scored.label] += 1;
+        if let (Some(total), [_, odds]) = (&mut self.squared_errors, &scored.leanings[..]) {
+            *total += (1.0 - 1.0 / (1.0 + odds) - truth as f64).powi(2);
+        }
         for (class, leaning) in scored.leanings.iter().enumerate() {
             // A float's bits ascend with its magnitude.
             let size = (leaning.abs().to_bits() >> DROPPED_BITS).cast_signed();
@@ -51,16 +66,27 @@ impl Tally {
     }
 
     pub fn metrics(self) -> Metrics {
-        let Self { rows, confusion, rankings } = self;
+        let Self { rows, confusion, rankings, squared_errors } = self;
         let classes = 0..confusion.len();
         let right = |class: usize| confusion[class][class] as f64;
         let predicted = |class: usize| confusion.iter().map(|row| row[class] as f64).sum();
         let actual = |class: usize| confusion[class].iter().sum::<u64>() as f64;
-        let class_auroc: Vec<_> = rankings.iter().map(auroc).collect();
+        let rankings = rankings
+            .iter()
+            .map(|it| Ranking { bins: it.iter().map(bin).collect(), squared_errors });
+        let class_auroc: Vec<_> = rankings.clone().map(|ranking| ranking.area()).collect();
+        let out_of_range = rows - confusion.iter().flatten().sum::<u64>();
+        let measures =
+            Measures::default().with_confusion(Confusion::exact(&confusion, out_of_range));
+        let measures = rankings
+            .skip(1)
+            .filter(|_| confusion.len() == 2)
+            .fold(measures, Measures::with_ranking);
         let known = class_auroc.iter().flatten();
         Metrics {
             rows,
-            out_of_range: rows - confusion.iter().flatten().sum::<u64>(),
+            out_of_range,
+            measures,
             accuracy: classes.clone().map(right).sum::<f64>() / rows as f64,
             precision: classes.clone().map(|class| ratio(right(class), predicted(class))).collect(),
             recall: classes.map(|class| ratio(right(class), actual(class))).collect(),
@@ -75,15 +101,20 @@ pub(super) fn ratio(part: f64, whole: f64) -> Option<f64> {
     (whole > 0.0).then(|| part / whole)
 }
 
-/// The chance that a row of the class ranks above a row of another. A tie counts half.
-fn auroc(ranking: &BTreeMap<i64, [u64; 2]>) -> Option<f64> {
-    let (mut others_below, mut members, mut wins) = (0.0, 0.0, 0.0);
-    for [others, own] in ranking.values().map(|counts| counts.map(|count| count as f64)) {
-        wins += own * (others_below + others / 2.0);
-        others_below += others;
-        members += own;
+/// Its logit means something only if the leanings are odds.
+fn bin((rank, rows): (&i64, &[u64; 2])) -> Bin {
+    Bin {
+        rows: rows.map(|count| count as f64),
+        logit: f64::from_bits(rank.unsigned_abs() << DROPPED_BITS).ln(),
     }
-    ratio(wins, members * others_below)
+}
+
+/// The keys of `measures` that an evaluation does not have under its own names.
+pub(super) fn further_keys(measures: &Measures) -> serde_json::Map<String, serde_json::Value> {
+    let mut keys = measures.to_json();
+    let own = ["rows", "unanswered", "confusion", "auroc"];
+    keys.retain(|key, _| !own.contains(&&key[..]) && !key.starts_with("accuracy"));
+    keys
 }
 
 #[cfg(test)]

@@ -20,6 +20,7 @@ use crate::{Error, Result, output};
 
 /// A confusion matrix has the square of this many cells.
 const MAX_CLASSES: usize = 4096;
+const NO_HAZARD: &str = "--time and --event need a model that gives one value";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -32,6 +33,12 @@ pub struct Args {
     /// A table's column of true classes, or its columns of true labels or values as A,B [default: the one that the model was made with]
     #[arg(long, value_name = "COLUMN")]
     label: Option<String>,
+    /// For a model of survival: the column of times [default: the one that it was made with]
+    #[arg(long, value_name = "COLUMN", requires = "event", conflicts_with = "label")]
+    time: Option<String>,
+    /// And the column that holds 1 for an event, and 0 for none
+    #[arg(long, value_name = "COLUMN", requires = "time")]
+    event: Option<String>,
     /// Write the rows that any model got wrong to this CSV file
     #[arg(long, value_name = "FILE")]
     errors: Option<output::Output>,
@@ -53,6 +60,8 @@ struct Evaluation {
     classes: Vec<String>,
     #[serde(flatten)]
     metrics: Metrics,
+    #[serde(flatten)]
+    further: serde_json::Map<String, serde_json::Value>,
     query_bytes: u64,
     round_trips: u64,
     /// On how many rows its label differs from each model's.
@@ -85,7 +94,9 @@ impl Candidate {
             .with_id(args.id.as_deref());
         let reader = Reader::open(&args.data, request)?;
         let name = model_name(path);
-        Ok(Self { name, tally: Tally::new(classes.len()), model, head, reader })
+        let has_risks = classes.len() == 2 && card.heads[head].has_chances();
+        let tally = if has_risks { Tally::of_risks() } else { Tally::new(classes.len()) };
+        Ok(Self { name, tally, model, head, reader })
     }
 
     fn classes(&self) -> &[String] {
@@ -107,10 +118,12 @@ impl Candidate {
     fn finish(self, disagreements: Vec<u64>) -> Evaluation {
         let query = super::cost::one_row(&self.model.card().plan, Engine::Hybrid, Link::WAN);
         let cost = query.cost(Stock::default());
+        let (classes, metrics) = (self.classes().to_vec(), self.tally.metrics());
         Evaluation {
-            classes: self.classes().to_vec(),
+            classes,
             model: self.name,
-            metrics: self.tally.metrics(),
+            further: metrics::further_keys(&metrics.measures),
+            metrics,
             query_bytes: cost.bytes(),
             round_trips: cost.round_trips,
             disagreements,
@@ -148,6 +161,9 @@ pub fn run(args: Args) -> Result {
     }
     if !models.iter().all(|(_, model, head)| model.card().heads[*head].has_one_label()) {
         return targets::run(&models, &args);
+    }
+    if args.time.is_some() {
+        return Err(Error::input(NO_HAZARD));
     }
     let candidates = models.into_iter().map(|model| Candidate::open(model, &args));
     let mut candidates = candidates.collect::<Result<Vec<_>>>()?;

@@ -1,15 +1,16 @@
-//! Models whose answer is not one class: independent labels, masks and values.
+//! Models whose answer is not one class: independent labels, masks, values and hazards.
 
 use std::path::Path;
 
 use serde::Serialize;
 use tacita_data::escape::terminal;
 use tacita_data::{Column, Description, Reader, Request, Schema};
+use tacita_federation::measures::{Measure, Measures, Pairs, Residuals, side_by_side};
 use tacita_models::ClassScores;
 use tacita_plan::card::{Head, Readout};
 use tacita_plan::{Answer, Model};
 
-use super::metrics::{Metrics, Tally, ratio};
+use super::metrics::{Metrics, Tally, further_keys, ratio};
 use super::text::{area, percent};
 use super::{Args, model_name};
 use crate::cli::figures::table;
@@ -28,6 +29,11 @@ struct Evaluation {
     #[serde(skip_serializing_if = "Option::is_none")]
     accuracy: Option<f64>,
     targets: Vec<Target>,
+    /// Of a model that gives one value.
+    #[serde(skip)]
+    measures: Option<Measures>,
+    #[serde(flatten)]
+    further: serde_json::Map<String, serde_json::Value>,
 }
 
 /// One label or value, or all the places of an array together.
@@ -62,37 +68,20 @@ impl From<Metrics> for Figures {
     }
 }
 
-#[derive(Clone, Default)]
-struct Errors {
-    count: f64,
-    absolute: f64,
-    squared: f64,
-    /// Of the true values, by Welford's method.
-    mean: f64,
-    spread: f64,
-}
-
-impl Errors {
-    fn add(&mut self, truth: f64, value: f64) {
-        self.count += 1.0;
-        self.absolute += (value - truth).abs();
-        self.squared += (value - truth).powi(2);
-        let gap = truth - self.mean;
-        self.mean += gap / self.count;
-        self.spread += gap * (truth - self.mean);
-    }
-
-    fn figures(self) -> Figures {
-        let r2 = ratio(self.squared, self.spread).map(|unexplained| 1.0 - unexplained);
-        let rmse = (self.squared / self.count).sqrt();
-        Figures::Value { rmse, mae: self.absolute / self.count, r2 }
+impl From<&Measures> for Figures {
+    fn from(measures: &Measures) -> Self {
+        let [rmse, mae] =
+            [Measure::Rmse, Measure::Mae].map(|it| measures.value(it).unwrap_or(f64::NAN));
+        Self::Value { rmse, mae, r2: measures.value(Measure::R2) }
     }
 }
 
-/// For each target; one of the two lists is empty.
+/// For each target; only one of the lists is used.
 struct Totals {
     labels: Vec<Tally>,
-    values: Vec<Errors>,
+    values: Vec<Residuals>,
+    /// For a model of survival: each row's time, event and score.
+    survival: Option<Vec<(f32, bool, f32)>>,
     wholly_right: u64,
     /// For a map: the number that stands for each class, and how many places had the right one.
     classes: Vec<f64>,
@@ -107,6 +96,10 @@ impl Totals {
         let Answer::Labels { holds, scores } = answer else {
             if truths.iter().any(|truth| truth.is_nan()) {
                 return Err("a true value is missing");
+            }
+            if let (Some(rows), &[time, event]) = (&mut self.survival, truths) {
+                rows.push((time, event == 1.0, answer.scores()[0] as f32));
+                return [0.0, 1.0].contains(&event).then_some(()).ok_or("an event must be 0 or 1");
             }
             let targets = self.values.len();
             for (place, (&truth, &value)) in truths.iter().zip(answer.scores()).enumerate() {
@@ -172,14 +165,15 @@ pub(super) fn run(models: &[(&Path, Model, usize)], args: &Args) -> Result {
 fn evaluate(path: &Path, model: &Model, head: usize, args: &Args) -> Result<Evaluation> {
     let (card, data) = (model.card(), &args.data);
     let about = &card.heads[head];
-    let schema = truth_schema(about, args.label.as_ref().or(card.label.as_ref()), data)?;
+    let schema = truth_schema(about, card.label.as_ref(), args)?;
+    let survival = (is_one_value(about) && schema.width() == 2).then(Vec::new);
     let mut inputs = Reader::open(data, Request::new(&card.schema).sparing_bad_rows())?;
     let mut truths = Reader::open(data, Request::new(&schema).of_targets())?;
     let names = target_names(about, &schema);
     let (labels, values) = if about.has_values() { (0, names.len()) } else { (names.len(), 0) };
     let labels = (0..labels).map(|_| Tally::new(2)).collect();
-    let (values, classes) = (vec![Errors::default(); values], class_numbers(about));
-    let mut totals = Totals { labels, values, wholly_right: 0, classes, right_places: 0 };
+    let (values, classes) = (vec![Residuals::default(); values], class_numbers(about));
+    let mut totals = Totals { labels, values, survival, wholly_right: 0, classes, right_places: 0 };
     let (mut seen, mut refused, mut first_refusal) = (0, 0, None);
     let size = inputs.batch_rows().min(truths.batch_rows());
     loop {
@@ -217,22 +211,46 @@ fn evaluate(path: &Path, model: &Model, head: usize, args: &Args) -> Result<Eval
         }
         _ => metrics.first().map(|mask| mask.accuracy * (rows - refused) as f64 / rows as f64),
     };
-    let of_values = totals.values.into_iter().map(Errors::figures);
-    let figures = metrics.into_iter().map(Figures::from).chain(of_values);
+    let mut values: Vec<_> = totals.values.into_iter().map(Measures::of_residuals).collect();
+    let mut measures = values.first().filter(|_| is_one_value(about)).cloned();
+    if let Some(rows) = totals.survival {
+        let mut pairs = Pairs::default();
+        pairs.add(rows);
+        (measures, values) = (Some(Measures::of_pairs(&pairs)), Vec::new());
+    }
+    let further = measures.as_ref().map(further_keys).unwrap_or_default();
+    let figures = metrics.into_iter().map(Figures::from).chain(values.iter().map(Figures::from));
     let target = |(name, figures)| Target { name, figures };
     let targets = names.into_iter().zip(figures).map(target).collect();
-    Ok(Evaluation { model: model_name(path), rows, unanswered: refused, accuracy, targets })
+    Ok(Evaluation {
+        model: model_name(path),
+        rows,
+        unanswered: refused,
+        accuracy,
+        targets,
+        measures,
+        further,
+    })
 }
 
-/// Where the true answers are: in `y`, or in a table's columns.
-fn truth_schema(head: &Head, label: Option<&String>, data: &Path) -> Result<Schema> {
+fn is_one_value(head: &Head) -> bool {
+    head.has_values() && head.shape().iter().product::<usize>() == 1
+}
+
+/// Where the true answers are: in `y`, or in a table's columns. Two for one value are a time and an event.
+fn truth_schema(head: &Head, own_label: Option<&String>, args: &Args) -> Result<Schema> {
+    let (data, label) = (&args.data, args.label.as_ref().or(own_label));
+    if let (Some(time), Some(event)) = (&args.time, &args.event) {
+        let schema = Schema::Table([time, event].map(|name| Column::number(&name[..])).into());
+        return is_one_value(head).then_some(schema).ok_or_else(|| Error::input(super::NO_HAZARD));
+    }
     let Description::Table { header } = tacita_data::describe(data)? else {
         return Ok(Schema::Array(head.shape()));
     };
     let classes = || head.classes.iter().map(String::as_str).collect();
     let columns = label.map_or_else(classes, |label| label_columns(label, &header));
     let count: usize = head.shape().iter().product();
-    if columns.len() != count {
+    if columns.len() != count && !(is_one_value(head) && columns.len() == 2) {
         let advice =
             format!("name the {count} columns of true answers, in order, with --label A,B");
         return Err(Error::in_file(data, advice));
@@ -257,6 +275,9 @@ impl Evaluation {
         if self.unanswered > 0 {
             title +=
                 &format!(", of which {} got no answer and are left out below", self.unanswered);
+        }
+        if let Some(measures) = &self.measures {
+            return format!("{title}\n{}", side_by_side(&[("", measures)]).join("\n"));
         }
         let row = |Target { name, figures }: &Target| {
             let cells = match *figures {

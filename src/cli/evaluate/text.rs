@@ -1,6 +1,7 @@
 //! The evaluation as tables for a terminal.
 
 use tacita_data::escape;
+use tacita_federation::measures::side_by_side;
 
 use super::Evaluation;
 use super::comparison::Disputed;
@@ -64,6 +65,10 @@ fn disputes(evaluations: &[Evaluation], Disputed { rows, first }: &Disputed) -> 
 pub(super) fn report(evaluations: &[Evaluation], disputed: &Disputed) -> String {
     let mut parts = vec![overview(evaluations)];
     parts.extend(evaluations.iter().map(by_class));
+    let names: Vec<_> = evaluations.iter().map(|it| escape::terminal(&it.model)).collect();
+    let of_two = names.iter().zip(evaluations).filter(|(_, it)| it.classes.len() == 2);
+    let columns: Vec<_> = of_two.map(|(name, it)| (&name[..], &it.metrics.measures)).collect();
+    parts.extend((!columns.is_empty()).then(|| side_by_side(&columns).join("\n")));
     parts.extend((evaluations.len() > 1).then(|| disputes(evaluations, disputed)));
     parts.join("\n\n")
 }

@@ -60,6 +60,12 @@ impl Head {
             && self.evidence() != Some(Evidence::Verdict)
     }
 
+    /// Whether it gives one label, with the chance of each class.
+    pub fn has_chances(&self) -> bool {
+        use Readout::{Logit, Shares, Sigmoid, Softmax};
+        matches!(self.readout, Softmax(_) | Sigmoid(_) | Logit(_) | Shares(_))
+    }
+
     /// Whether its answer is one of its classes.
     pub fn has_one_label(&self) -> bool {
         !self.has_values() && self.evidence().is_none() && self.map().is_none()
