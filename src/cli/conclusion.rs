@@ -21,8 +21,10 @@ pub struct Records {
 /// Where a model goes, and how it gets there.
 pub struct Shelf<'a> {
     name: String,
-    put: Box<dyn Fn(&[u8]) -> Result + 'a>,
+    put: Box<Put<'a>>,
 }
+
+type Put<'a> = dyn Fn(&[u8]) -> Result + 'a;
 
 impl<'a> Shelf<'a> {
     pub fn new(name: impl Display, put: impl Fn(&[u8]) -> Result + 'a) -> Self {

@@ -57,6 +57,9 @@ fn open(job: &Agreement, options: &SiteOptions, input: Input) -> Result<(Partici
     let participant = Participant::open(job, identity, options.clone(), input)?;
     show_mended(participant.mended());
     output::note(format_args!("{}The sites are {}.", job.describe(), listed(job.names())));
+    if let Some(rows) = participant.fingerprint() {
+        output::note(format_args!("The fingerprint of this site's rows is {rows}."));
+    }
     participant.history().into_iter().for_each(show_history);
     Ok((participant, levels))
 }

@@ -2,10 +2,13 @@
 
 use std::fs::File;
 use std::io::{self, Write};
+use std::net::SocketAddr;
 use std::path::Path;
 use std::time::SystemTime;
 
+use tacita_data::escape::terminal;
 use tacita_federation::Step;
+use tacita_federation::aggregation::Agreement;
 use tacita_federation::state::private_file;
 
 pub(super) struct Audit(File);
@@ -13,6 +16,24 @@ pub(super) struct Audit(File);
 impl Audit {
     pub fn open(folder: &Path) -> io::Result<Self> {
         private_file().append(true).open(folder.join("audit.log")).map(Self)
+    }
+
+    /// Heads the lines of one connection: for which job, to whom, and from which rows.
+    pub fn connected(
+        &mut self,
+        agreement: &Agreement,
+        address: SocketAddr,
+        rows: Option<&str>,
+    ) -> io::Result<()> {
+        let (job, recipient) = (agreement.job(), agreement.coordinator());
+        let rows = rows.map_or("this site's own trainer".into(), |it| {
+            format!("the rows with fingerprint {it}")
+        });
+        self.append(&format!(
+            "job \"{}\" with hash {}: the recipient is the coordinator {recipient} at {address}; terms come from {rows}",
+            terminal(&job.name),
+            job.hash()
+        ))
     }
 
     pub fn sent(&mut self, place: u32, step: &Step, what: &str) -> io::Result<()> {

@@ -104,6 +104,7 @@ pub struct Participant {
     site: Site,
     transcript: Transcript,
     trial: Trial,
+    fingerprint: Option<String>,
     /// Until the job has begun: its line in the ledger, and what that holds already.
     unrecorded: Option<(Entry, History)>,
     /// Whether the site has answered the last request in this run, and so holds the job's result.
@@ -127,10 +128,11 @@ impl Participant {
         let mut memory = Memory::open(&options.state, agreement.roster().job())?;
         let (transcript, trial) = (memory.folder.transcript(agreement)?, Trial::of(&input));
         let site = Site::new(agreement, input, memory.account().cloned())?;
+        let entry = Entry::new(agreement, &identity, site.columns());
+        let fingerprint = entry.fingerprint();
         let unrecorded = if memory.account().is_some() {
             ledger.check_whole().map(|()| None)?
         } else {
-            let entry = Entry::new(agreement, &identity, site.columns());
             ledger.check(&entry).map(|history| Some((entry, history)))?
         };
         let (agreement, concluded, traffic) = (agreement.clone(), false, Traffic::default());
@@ -144,6 +146,7 @@ impl Participant {
             site,
             transcript,
             trial,
+            fingerprint,
             unrecorded,
             concluded,
             traffic,
@@ -153,6 +156,11 @@ impl Participant {
     /// What the ledger says of earlier jobs, unless this one has begun.
     pub fn history(&self) -> Option<&History> {
         self.unrecorded.as_ref().map(|(_, history)| history)
+    }
+
+    /// Of this site's rows, as the audit log gives it. Only the site's key gives it again.
+    pub fn fingerprint(&self) -> Option<&str> {
+        self.fingerprint.as_deref()
     }
 
     /// The state files that were damaged, and have been written anew from their copies.
@@ -219,6 +227,8 @@ impl Participant {
             tacita_transport::Dialer::new(&self.identity, [key], Service::Federation)
                 .connect_within(DIAL_TIME, address)?;
         *connected = true;
+        let rows = self.fingerprint.as_deref();
+        self.memory.audit.connected(&self.agreement, address, rows).map_err(Error::Save)?;
         let mut channel = Channel::new(Box::new(stream));
         let cancel = self.options.cancel.clone();
         let outcome = closing_if(&cancel, &connection, || {

@@ -71,6 +71,13 @@ impl Entry {
         self.sampled.or_else(|| Some(Cost::within(self.epsilon?, self.delta)))
     }
 
+    /// Of all the rows, under the site's key; `None` if nothing is known of them.
+    pub fn fingerprint(&self) -> Option<String> {
+        let marks = self.rows.iter().flat_map(|(name, marks)| [name, &marks.whole]);
+        let parts: Vec<_> = marks.map(String::as_bytes).collect();
+        (!parts.is_empty()).then(|| hex(&domain::LEDGER_MARK.hash(&parts)[..16]))
+    }
+
     /// Whether both are known to be over the same sites, columns and rows.
     pub(super) fn repeats(&self, earlier: &Self) -> bool {
         !self.rows.is_empty() && self.rows == earlier.rows && self.roster == earlier.roster
