@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use crate::algorithm::Algorithm;
 use crate::job::Kind;
-use crate::{Job, Result, custom, network, validation, wisard};
+use crate::{Job, Result, custom, network, statistics, validation, wisard};
 
 /// `sites` is how many hold rows: the roster's length, or 1 on one machine.
 pub(crate) fn algorithm(job: Arc<Job>, sites: usize) -> Result<Arc<dyn Algorithm>> {
-    validation::around(training, job, sites)
+    let learns = job.model.kind != Kind::Summary;
+    let inner = learns.then(|| validation::around(training, job.clone(), sites)).transpose()?;
+    Ok(statistics::described(job, inner))
 }
 
 fn training(job: Arc<Job>, sites: usize) -> Result<Arc<dyn Algorithm>> {
@@ -16,8 +18,9 @@ fn training(job: Arc<Job>, sites: usize) -> Result<Arc<dyn Algorithm>> {
         Kind::Network => Arc::new(network::Training::new(job, sites)?),
         Kind::Wisard => Arc::new(wisard::Training::new(job)?),
         Kind::Custom => custom::algorithm(job, sites)?,
-        Kind::Summary | Kind::Logistic | Kind::Linear | Kind::Poisson | Kind::Cox => {
-            return Err(crate::Error::Job("this kind of model is not available".into()));
+        Kind::Logistic | Kind::Linear | Kind::Poisson | Kind::Cox => {
+            Arc::new(statistics::Regression::new(job)?)
         }
+        Kind::Summary => unreachable!("a summary learns nothing"),
     })
 }

@@ -41,6 +41,7 @@ mod trainer;
 // The algorithms.
 pub mod custom;
 mod network;
+mod statistics;
 mod validation;
 pub mod wisard;
 

@@ -22,7 +22,7 @@ pub(crate) fn screen(job: &Job, rows: &Rows) -> Result<Vec<String>> {
     for column in schema.columns() {
         let name = format!("column {}", quoted(&column.name));
         let values = rows.iter().map(|row| row[place]);
-        let remark = screen_column(values, bounds[place]);
+        let remark = screen_column(values, bounds[place], job.model.kind.is_statistical());
         let remark = remark.map_err(|fault| Error::Data(format!("{name}: {fault}")))?;
         remarks.extend(remark.map(|remark| format!("{name}: {remark}")));
         place += column.width();
@@ -53,10 +53,12 @@ fn screen_array(rows: &Rows, [low, high]: [f32; 2]) -> Result<()> {
 fn screen_column(
     values: impl Iterator<Item = f32> + Clone,
     bounds: Option<[f32; 2]>,
+    omits_gaps: bool,
 ) -> Result<Option<String>, String> {
     let all = values.clone().filter(|value| !value.is_nan()).count();
     if all == 0 {
-        return Ok(Some("it is empty in every training row, so each takes the fill-in".into()));
+        let fate = if omits_gaps { "" } else { ", so each takes the fill-in" };
+        return Ok(Some(format!("it is empty in every training row{fate}")));
     }
     let outside = |range: Range| {
         let mut rows =

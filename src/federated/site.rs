@@ -2,7 +2,7 @@
 
 use tacita_client::site::{Event, Finished, History, LIMIT_DELTA, Participant};
 use tacita_data::escape::listed;
-use tacita_federation::Levels;
+use tacita_federation::{Levels, Schedule, Site};
 
 use super::{Agreement, Input, Outcome, SiteOptions, name, screen, show_mended};
 use crate::error::{Error, Result};
@@ -41,9 +41,20 @@ pub fn join(job: &Agreement, options: &SiteOptions, input: Input) -> Result<Outc
     Ok(outcome)
 }
 
-/// Checks all that [`join`] would, and says what the job would release, without connecting.
+/// Checks all that [`join`] would, says what the job would release, and prints Table 1 of this
+/// site's own rows, without connecting.
 pub fn dry_run(job: &Agreement, options: &SiteOptions, input: Input) -> Result {
-    open(job, options, input).map(drop)
+    let own = match (&input, job.job().own_summary()) {
+        (Input::Rows { training, .. }, Some(summary)) => Some((summary, training.clone())),
+        _ => None,
+    };
+    open(job, options, input)?;
+    let Some((summary, rows)) = own else { return Ok(()) };
+    let schedule = Schedule::alone(&summary)?;
+    let site = Site::new(&schedule, Input::rows(rows, None), None)?;
+    let report = tacita_federation::train(&schedule, &mut [site], |_| {})?.report;
+    output::print("This site's own rows, which stay here:")?;
+    report.statistics.lines(&summary).into_iter().try_for_each(output::print)
 }
 
 fn open(job: &Agreement, options: &SiteOptions, input: Input) -> Result<(Participant, Levels)> {

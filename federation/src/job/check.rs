@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 
-use super::{Aim, Job, Kind, MAX_SITES, Method};
+use super::{Aim, Job, Kind, MAX_SITES, Method, statistics};
 
 const MAX_CLASSES: usize = 1024;
 const MAX_ROW_VALUES: usize = 1 << 20;
@@ -62,6 +62,7 @@ impl Job {
         }
         self.check_keys_apply()?;
         self.check_data()?;
+        self.check_statistics()?;
         self.check_privacy()?;
         self.check_choices()
     }
@@ -102,7 +103,8 @@ impl Job {
     /// A key that would be ignored is a mistake.
     fn check_keys_apply(&self) -> Checked {
         let (settings, kind) = (self.settings(), self.model.kind);
-        for key in settings.keys("model").filter(|key| !SHARED_MODEL_KEYS.contains(key)) {
+        let is_shared = |key| SHARED_MODEL_KEYS.contains(&key) || statistics::KEYS.contains(&key);
+        for key in settings.keys("model").filter(|&key| !is_shared(key)) {
             let owner = if NETWORK_KEYS.contains(&key) { Kind::Network } else { Kind::Wisard };
             ensure!(owner == kind, "model.{key} does not apply to this kind of model");
         }
@@ -200,8 +202,8 @@ impl Job {
             "an epsilon needs privacy.expected_rows: roughly how many rows all sites hold together"
         );
         let bounded = |name| data.ranges.contains_key(name) || data.categories.contains_key(name);
-        let unbounded: Vec<_> =
-            data.features.iter().chain(&data.target).filter(|&name| !bounded(name)).collect();
+        let columns = data.features.iter().chain(&data.target).chain(&data.time);
+        let unbounded: Vec<_> = columns.filter(|&name| !bounded(name)).collect();
         ensure!(unbounded.is_empty(), "an epsilon needs data.ranges for {unbounded:?}");
         Ok(())
     }

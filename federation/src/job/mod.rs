@@ -7,6 +7,7 @@ mod custom;
 mod sections;
 mod settings;
 mod start;
+mod statistics;
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -19,6 +20,7 @@ pub use sections::*;
 use serde::{Deserialize, Serialize};
 pub use settings::Settings;
 pub use start::{Label, Start};
+pub(crate) use statistics::MAX_TIMES;
 use tacita_data::{Column, Schema};
 use tacita_plan::integer::Plan;
 

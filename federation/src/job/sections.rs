@@ -50,6 +50,20 @@ pub struct ModelSection {
     /// The score of the second of two classes from which it is the answer.
     pub threshold: Option<f64>,
 
+    /// Whether Table 1 is by outcome, and has quartiles.
+    pub summary: Option<bool>,
+    /// How strongly a regression's standardised coefficients are drawn to zero.
+    pub ridge: Option<f64>,
+    /// For a column of categories, the one that the others are compared with, if not the first.
+    #[serde(default, deserialize_with = "name_by_column")]
+    pub reference: BTreeMap<String, String>,
+    /// What a regression does with a row that lacks a feature.
+    pub gaps: Option<Gaps>,
+    /// The feature by whose categories survival is shown, if not the first that has any.
+    pub group: Option<String>,
+    /// The public grid of survival curves.
+    pub times: Option<Vec<f32>>,
+
     /// A network's hidden layers, such as `dense 16`.
     pub layers: Option<Vec<String>>,
     /// An ONNX file to train further, in place of `layers`; or a custom job's first arrays, as npz.
@@ -103,6 +117,16 @@ pub enum Kind {
     Poisson,
     /// Proportional hazards, stratified by site.
     Cox,
+}
+
+/// What a regression does with a row that lacks a feature.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Gaps {
+    /// Leaves the row out, and counts it. The model refuses such a row.
+    Omit,
+    /// Fills in the column's mean, and so does the model.
+    Mean,
 }
 
 /// `[training]`. The algorithm has a default for each key.
@@ -216,4 +240,12 @@ fn names_by_column<'de, D: Deserializer<'de>>(
 ) -> Result<BTreeMap<String, Vec<String>>, D::Error> {
     let columns = BTreeMap::<String, Vec<Name>>::deserialize(deserializer)?;
     Ok(columns.into_iter().map(|(column, names)| (column, texts(names))).collect())
+}
+
+fn name_by_column<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<BTreeMap<String, String>, D::Error> {
+    let (columns, names): (Vec<String>, _) =
+        BTreeMap::deserialize(deserializer)?.into_iter().unzip();
+    Ok(columns.into_iter().zip(texts(names)).collect())
 }

@@ -231,8 +231,11 @@ impl Leader for NetworkLeader {
             Task::Census => self.absorb_census(sum.as_u64(), noise, report)?,
             Task::Survey(_) => self.absorb_survey(step, sum.as_u64())?,
             Task::Moments => {
-                state.moments =
-                    moments::absorb_first(state.progress.briefing.rows, sum.as_u64(), noise);
+                let rows = state.progress.briefing.rows;
+                state.moments = moments::absorb_first(rows, sum.as_u64(), noise);
+                if !job.has_summary() {
+                    report.statistics.table = moments::table(job, rows, sum.as_u64(), noise);
+                }
             }
             Task::Distances => {
                 state.progress.briefing.features =

@@ -8,9 +8,10 @@ use tacita_data::Rows;
 use tacita_plan::card::Range;
 
 use super::features::{self, Feature};
+use crate::findings::Table;
 use crate::outliers::RANGE_MARGIN;
 use crate::survey::FEW;
-use crate::{Error, Job, Request, Result, Step, Width, Words};
+use crate::{Error, Job, Request, Result, Step, Width, Words, statistics};
 
 /// How 1 is written.
 const UNIT: f64 = (1 << 20) as f64;
@@ -101,6 +102,13 @@ pub(super) fn absorb_first(rows: f64, sum: &[u64], noise: f64) -> Vec<Moments> {
         Moments { present, mean, variance, is_at_bounds }
     };
     numbers(sum).as_chunks().0.iter().map(of_group).collect()
+}
+
+/// What the first sum shows of a table's columns.
+pub(super) fn table(job: &Job, rows: f64, sum: &[u64], noise: f64) -> Option<Table> {
+    let table =
+        || statistics::table_of_moments(job, rows, numbers(sum).as_chunks().0, noise / UNIT);
+    job.data.image.is_none().then(table)
 }
 
 pub(super) fn absorb_second(

@@ -1,6 +1,7 @@
 //! A report as one HTML file, with no script and nothing to fetch. All text given stays text.
 
 mod bars;
+mod forest;
 mod plot;
 mod square;
 
@@ -9,6 +10,7 @@ use std::fmt::Display;
 use tacita_data::escape::html;
 
 pub use bars::BarPlot;
+pub use forest::{Effect, ForestPlot};
 pub use plot::{LinePlot, Series};
 pub use square::{Mark, SquarePlot};
 
@@ -108,6 +110,11 @@ impl Page {
 
     /// Draws them across the page.
     pub fn bars(&mut self, plot: &BarPlot) {
+        self.svg(plot.to_svg());
+    }
+
+    /// Draws it across the page.
+    pub fn forest(&mut self, plot: &ForestPlot) {
         self.svg(plot.to_svg());
     }
 

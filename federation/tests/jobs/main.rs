@@ -5,6 +5,7 @@ mod cheap;
 mod mistakes;
 mod network;
 mod risks;
+mod statistics;
 mod sums;
 mod validation;
 

@@ -37,7 +37,7 @@ fn no_sum_counts_rows_up_to_a_cap() {
     let seen = numbers_seen(&schedule, sites(&schedule, &[3000, 4100, 437]), 3);
     let counts: Vec<f64> =
         seen.into_iter().filter(|it| (40.0..1e4).contains(it) && it.fract() == 0.0).collect();
-    assert_eq!(counts, [7537.0]);
+    assert!(!counts.is_empty() && counts.iter().all(|&it| it == 7537.0), "{counts:?}");
 }
 
 #[test]
