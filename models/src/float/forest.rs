@@ -64,6 +64,22 @@ impl Test {
         Self { column, holds_at_first, cuts, holds_for_gap }
     }
 
+    /// Whether a column's value is one of `members`.
+    pub fn among(column: usize, mut members: Vec<f64>, holds_for_gap: bool) -> Self {
+        members.retain(|member| member.is_finite());
+        members.sort_by(f64::total_cmp);
+        members.dedup();
+        let mut cuts = Vec::new();
+        for member in members {
+            // Neighbouring members form one run.
+            if cuts.pop_if(|end| *end == member).is_none() {
+                cuts.push(member);
+            }
+            cuts.push(member.next_up());
+        }
+        Self { column, holds_at_first: false, cuts, holds_for_gap }
+    }
+
     /// The least number that single precision rounds to `threshold` or more.
     pub fn single_cut(threshold: f32) -> f64 {
         let middle = f64::from(threshold.next_down()).midpoint(threshold.into());

@@ -28,6 +28,8 @@ mod tensor;
 #[cfg(test)]
 mod tests;
 mod tidy;
+#[allow(dead_code)]
+mod trees;
 
 use std::fs::File;
 use std::io::Read;

@@ -29,7 +29,7 @@ pub enum Link {
     Identity,
     /// They are the logarithms of such values.
     Exp,
-    /// The one score is the log odds of the second of two classes.
+    /// Each is the log odds of its class against the rest. A lone score is that of the second of two.
     Logistic,
     /// Each is a class's logit.
     Softmax,
@@ -48,7 +48,10 @@ pub fn head(
 ) -> Result<(TensorId, Head), Error> {
     let (scores, threshold) = (forest.base.len(), settings.threshold);
     let classes = classes(link, scores, settings)?;
-    let shows_both = (link, settings.reveal) == (Link::Margins, Reveal::Scores);
+    let shows_both =
+        matches!(link, Link::Margins | Link::Logistic) && settings.reveal == Reveal::Scores;
+    // Two independent odds have no one probability that a threshold could cut.
+    ensure!(threshold.is_none() || link != Link::Logistic || scores == 1, Error::Threshold);
     let lead = (classes.len() == 2 && scores == 2 && !shows_both).then(|| {
         forest.mixed(&[vec![(0, if link == Link::Shares { 0.0 } else { -1.0 }), (1, 1.0)]])
     });
@@ -64,7 +67,7 @@ pub fn head(
         }
         (_, Reveal::Label) => (label(draft, forest, link, cut)?, Readout::Label),
         (Link::Shares, _) => shares(draft, forest, cut)?,
-        (Link::Logistic | Link::Softmax, _) => logits(draft, forest, cut)?,
+        (Link::Logistic | Link::Softmax, _) => logits(draft, forest, link, cut)?,
     };
     Ok((tensor, Head { name: "output".into(), classes, readout, threshold }))
 }
@@ -72,12 +75,10 @@ pub fn head(
 fn classes(link: Link, scores: usize, settings: &Settings) -> Result<Vec<String>, Error> {
     let count = match link {
         Link::Identity | Link::Exp => 0,
-        Link::Logistic => 2,
         _ => scores.max(2),
     };
     let names = &settings.classes;
-    let fits = [0, count].contains(&names.len()) && (link != Link::Logistic || scores == 1);
-    ensure!(fits, Error::Classes { names: names.len(), scores });
+    ensure!([0, count].contains(&names.len()), Error::Classes { names: names.len(), scores });
     if let Some(class) = names::repeated(names.iter().map(String::as_str)) {
         return Err(Error::RepeatedClass(class.into()));
     }
@@ -137,27 +138,54 @@ fn label(draft: &mut Draft, forest: &Forest, link: Link, cut: f64) -> Result<Ten
     draft.combine(&[(1, tensor)], offsets, Finish::ArgMax { sets: 1 })
 }
 
-fn logits(draft: &mut Draft, forest: &Forest, cut: f64) -> Result<(TensorId, Readout), Invalid> {
-    let ([fraction, whole], is_lead) = (LOGIT_BITS, forest.base.len() == 1);
-    let (step, bits) = (1.0 / f64::from(1 << fraction), fraction + whole);
-    let origin = if is_lead { cut - f64::from(1 << whole) } else { span(forest)[0] };
+fn logits(
+    draft: &mut Draft,
+    forest: &Forest,
+    link: Link,
+    cut: f64,
+) -> Result<(TensorId, Readout), Invalid> {
+    let [fraction, whole] = LOGIT_BITS;
+    let is_relative = link == Link::Softmax && forest.base.len() > 1;
+    let (step, bits) = (1.0 / f64::from(1 << fraction), fraction + whole + u32::from(!is_relative));
+    let origin = if is_relative { span(forest)[0] } else { cut - f64::from(1 << whole) };
     let finest = finest_scale(forest, origin);
     let sum_bits = LOGIT_SUM_BITS.into_iter().find(|&bits| f64::from(1 << bits) <= finest);
     let shift = sum_bits.ok_or_else(too_wide)? - fraction;
-    let Sums { tensor, offsets } = sums_from(draft, forest, origin, f64::from(1 << shift) / step)?;
-    if is_lead {
+    let sums = sums_from(draft, forest, origin, f64::from(1 << shift) / step)?;
+    let (scale, clamp) = (Scale { low: origin, step, bits }, Finish::Clamp { shift, bits });
+    Ok(match sums.offsets[..] {
         // The cut lies between two codes.
-        let bits = bits + 1;
-        let codes =
-            draft.combine(&[(1, tensor)], [offsets[0] - 1.0], Finish::Clamp { shift, bits })?;
-        return Ok((codes, Readout::Logit(Scale { low: origin + step / 2.0, step, bits })));
-    }
-    // Rounding up leaves a gap of 0 to the winner alone.
-    let rounding = vec![f64::from((1 << shift) - 1); offsets.len()];
-    let exact = Finish::Gaps { sets: 1, shift: 0, bits: SUM_BITS };
-    let gaps = draft.combine(&[(1, tensor)], offsets, exact)?;
-    let codes = draft.combine(&[(1, gaps)], rounding, Finish::Clamp { shift, bits })?;
-    Ok((codes, Readout::Softmax(Scale { low: 0.0, step, bits })))
+        [offset] => (
+            draft.combine(&[(1, sums.tensor)], [offset - 1.0], clamp)?,
+            Readout::Logit(Scale { low: origin + step / 2.0, ..scale }),
+        ),
+        _ if !is_relative => (rounded_apart(draft, sums, [shift, bits])?, Readout::Sigmoid(scale)),
+        _ => {
+            // Rounding up leaves a gap of 0 to the winner alone.
+            let rounding = vec![f64::from((1 << shift) - 1); sums.offsets.len()];
+            let exact = Finish::Gaps { sets: 1, shift: 0, bits: SUM_BITS };
+            let gaps = draft.combine(&[(1, sums.tensor)], sums.offsets, exact)?;
+            (
+                draft.combine(&[(1, gaps)], rounding, clamp)?,
+                Readout::Softmax(Scale { low: 0.0, ..scale }),
+            )
+        }
+    })
+}
+
+/// The nearest codes, but one less for a loser within a step of the winner, lest both get the same.
+fn rounded_apart(
+    draft: &mut Draft,
+    sums: Sums,
+    [shift, bits]: [u32; 2],
+) -> Result<TensorId, Invalid> {
+    let Sums { tensor, offsets } = sums;
+    let mut is_behind = |shift| {
+        draft.combine(&[(1, tensor)], offsets.clone(), Finish::Gaps { sets: 1, shift, bits: 1 })
+    };
+    let terms = [(1, tensor), (-1 << shift, is_behind(0)?), (1 << shift, is_behind(shift)?)];
+    let bias = offsets.iter().map(|offset| offset + f64::from(1 << shift) / 2.0);
+    draft.combine(&terms, bias, Finish::Clamp { shift, bits })
 }
 
 fn shares(draft: &mut Draft, forest: &Forest, cut: f64) -> Result<(TensorId, Readout), Error> {
@@ -166,19 +194,14 @@ fn shares(draft: &mut Draft, forest: &Forest, cut: f64) -> Result<(TensorId, Rea
     ensure!(step > SHARE_STEP / 256.0, Error::Threshold);
     let bits = index_bits((1.0 / step) as usize + 2);
     let shift = SUM_BITS - 2 - bits;
-    let (code, rounded) = (f64::from(1 << shift), Finish::Clamp { shift, bits });
+    let (code, rounded_up) = (f64::from(1 << shift), Finish::Clamp { shift, bits });
     ensure!(code / step <= finest_scale(forest, 0.0) / 2.0, Error::Invalid(too_wide()));
-    let Sums { tensor, offsets } = draft.sums(forest, code / step)?;
-    let codes = if let [offset] = offsets[..] {
+    let sums = draft.sums(forest, code / step)?;
+    let codes = if let [offset] = sums.offsets[..] {
         let lead = least_lead(forest, Link::Shares, code / step);
-        draft.combine(&[(1, tensor)], [offset + code - lead], rounded)?
+        draft.combine(&[(1, sums.tensor)], [offset + code - lead], rounded_up)?
     } else {
-        // A loser within a step of the winner is taken down one, lest both get the same code.
-        let mut is_behind = |shift| {
-            draft.combine(&[(1, tensor)], offsets.clone(), Finish::Gaps { sets: 1, shift, bits: 1 })
-        };
-        let terms = [(1, tensor), (-1 << shift, is_behind(0)?), (1 << shift, is_behind(shift)?)];
-        draft.combine(&terms, offsets.iter().map(|offset| offset + code / 2.0), rounded)?
+        rounded_apart(draft, sums, [shift, bits])?
     };
     Ok((codes, Readout::Shares(Scale { low: 0.0, step, bits })))
 }

@@ -69,7 +69,10 @@ fn forest([trees, depth, scores]: [usize; 3], shares: bool, random: &mut StdRng)
 }
 
 fn expected(link: Link, mut scores: Vec<f64>) -> Vec<f64> {
-    if link == Link::Logistic || (link, scores.len()) == (Link::Margins, 1) {
+    if link == Link::Logistic && scores.len() > 1 {
+        return scores.iter().map(|&it| Transform::Sigmoid.at(it)).collect();
+    }
+    if matches!(link, Link::Logistic | Link::Margins) && scores.len() == 1 {
         scores.insert(0, 0.0);
     }
     if matches!(link, Link::Logistic | Link::Softmax | Link::Exp) {
@@ -84,13 +87,15 @@ fn expected(link: Link, mut scores: Vec<f64>) -> Vec<f64> {
 fn models_give_the_forests_labels_and_scores() {
     use Link::*;
     let kinds = [(Identity, 1), (Identity, 2), (Exp, 1), (Logistic, 1), (Softmax, 2), (Softmax, 3)];
-    let kinds = [&kinds[..], &[(Shares, 2), (Shares, 4), (Margins, 1), (Margins, 3)]].concat();
+    let kinds =
+        [&kinds[..], &[(Shares, 2), (Shares, 4), (Margins, 1), (Margins, 3), (Logistic, 3)]]
+            .concat();
     for (seed, &(link, scores)) in (0..60).zip(kinds.iter().cycle()) {
         let random = &mut StdRng::seed_from_u64(seed);
         let size = [random.random_range(1..12), random.random_range(0..12), scores];
         let (forest, rows) = (forest(size, link == Shares, random), rows(200, random));
         for mut settings in [Reveal::Label, Reveal::Scores].map(settings) {
-            let is_cut = matches!((link, scores), (Logistic, _) | (Shares, 2)) && random.random();
+            let is_cut = matches!((link, scores), (Logistic, 1) | (Shares, 2)) && random.random();
             settings.threshold = is_cut.then_some(0.4321);
             let answers =
                 model(&forest, link, &settings, VERSION).unwrap().predict(&rows, 0).unwrap();

@@ -134,7 +134,7 @@ pub fn name_labels(builder: &mut Builder, classes: &Tensor, labels: &Tensor) -> 
     Tensor::new(classes.kind, labels.shape.clone(), cells.collect::<Outcome<_>>()?)
 }
 
-fn class_names(builder: &mut Builder, call: &Call, numbered: &str) -> Outcome<Tensor> {
+pub fn class_names(builder: &mut Builder, call: &Call, numbered: &str) -> Outcome<Tensor> {
     match call.attribute("classlabels_strings", attribute_type::STRINGS)? {
         Some(attribute) if !attribute.strings.is_empty() => builder.texts(&attribute.strings),
         _ => constants::integers(call.ints(numbered)?.ok_or("it names no classes")?),

@@ -16,6 +16,8 @@ mod resize;
 mod transposed;
 mod window;
 
+pub use answers::class_names;
+
 use super::builder::Builder;
 use super::call::Call;
 use super::tensor::Tensor;
