@@ -15,18 +15,13 @@ pub(super) fn run<G: Gates>(
     source: &Word<G::Lane>,
     rows: usize,
 ) -> Result<Word<G::Lane>, Interrupted> {
-    let (values, count) = (source.lanes() / rows, ranks.keys.len());
-    let sheets = ranks.sheets(Shape::flat(values, source.len() as u32));
-    gates.tiled(rows * count, |gates, lanes| {
-        let first = |lane| lane / count * values + ranks.keys[lane % count] as usize * ranks.words;
-        let word = |word| source.gather(lanes.clone().map(|lane| Some(first(lane) + word)));
-        let key: Word<_> = (0..ranks.words).flat_map(word).collect();
-        let mut rank = Word::default();
-        for step in sheets.chunks(ranks.words) {
+    let sheets = ranks.sheets(Shape::flat(source.lanes() / rows, source.len() as u32));
+    gates.tiled(source.lanes(), |gates, lanes| {
+        let (value, mut rank) = (source.slice(lanes.clone()), Word::default());
+        for &sheet in &sheets {
             gates.proceed()?;
-            let words = step.iter().map(|&it| entries(gates, (it, tables), &rank, lanes.clone()));
-            let threshold = words.flatten().collect();
-            rank.insert(0, greater(gates, &key, &threshold));
+            let threshold = entries(gates, (sheet, tables), &rank, lanes.clone());
+            rank.insert(0, greater(gates, &value, &threshold));
         }
         Ok(rank)
     })

@@ -1,8 +1,6 @@
-//! All the cuts that any tree makes in each column, which turn a test into one on the column's rank.
+//! All the cuts that any tree makes in each column's codes, which turn a test into one on a rank.
 
-use tacita_data::Schema;
-use tacita_plan::card::{Keys, spans};
-use tacita_plan::integer::{Invalid, MAX_INDEX_BITS, index_bits};
+use tacita_plan::integer::{Invalid, MAX_INDEX_BITS, Shape, index_bits, largest_code};
 
 use crate::float::forest::Test;
 
@@ -10,46 +8,23 @@ use crate::float::forest::Test;
 const FEWEST_RANK_BITS: u32 = 6;
 
 pub struct Cuts {
-    pub keys: Keys,
-    /// For each column, the keys that are the last before a cut, ascending.
-    pub thresholds: Vec<Vec<u64>>,
-    /// For each column, the least and the greatest value of a row.
-    ranges: Vec<[f64; 2]>,
+    /// For each column, the codes that are the last before a cut, ascending.
+    pub thresholds: Vec<Vec<u32>>,
+    top: u32,
 }
 
 impl Cuts {
-    pub fn new<'a>(
-        schema: &Schema,
-        tests: impl Iterator<Item = &'a Test> + Clone,
-        takes_gaps: Vec<bool>,
-    ) -> Result<Self, Invalid> {
-        let range = |(column, span): (usize, std::ops::Range<usize>)| {
-            let is_text = schema.columns().get(column).is_some_and(|it| !it.categories.is_empty());
-            match span.len() {
-                _ if !is_text => [f32::MIN, f32::MAX].map(f64::from),
-                1 => [1.0, 1.0],
-                categories => [0.0, categories as f64 - 1.0],
-            }
-        };
-        let ranges: Vec<_> = spans(schema).enumerate().map(range).collect();
-        let (keys, thresholds) = (Keys { are_double: false, takes_gaps }, Vec::new());
-        let mut cuts = Self { keys, thresholds, ranges };
-        let needs_doubles = |cut: &f64| *cut as f32 == cut.next_down() as f32;
-        cuts.keys.are_double = tests.clone().flat_map(|it| cuts.within(it)).any(needs_doubles);
-
-        let gap = |&takes: &bool| Vec::from_iter(takes.then(|| cuts.before(f64::NAN)));
-        let mut thresholds: Vec<_> = cuts.keys.takes_gaps.iter().map(gap).collect();
-        for test in tests {
-            thresholds[test.column].extend(cuts.within(test).iter().map(|&cut| cuts.before(cut)));
-        }
+    pub fn new<'a>(source: Shape, tests: impl Iterator<Item = &'a Test>) -> Result<Self, Invalid> {
+        let (mut thresholds, top) = (vec![Vec::new(); source.values()], largest_code(source.bits));
+        tests.for_each(|test| thresholds[test.column].extend(thresholds_of(test, top)));
         let most = (1 << MAX_INDEX_BITS) - 1;
-        for (own, span) in thresholds.iter_mut().zip(spans(schema)) {
+        for (column, own) in (1..).zip(&mut thresholds) {
             own.sort_unstable();
             own.dedup();
-            let name = || schema.value_name(span.start);
-            ensure!(own.len() <= most, Invalid(format!("{} has over {most} thresholds", name())));
+            let excess = || format!("the trees cut column {column} at over {most} thresholds");
+            ensure!(own.len() <= most, Invalid(excess()));
         }
-        Ok(Self { thresholds, ..cuts })
+        Ok(Self { thresholds, top })
     }
 
     /// The width of a rank, which is the same for all columns.
@@ -59,23 +34,13 @@ impl Cuts {
 
     /// The verdict on rank 0, and the ascending ranks after which it changes.
     pub fn changes(&self, test: &Test) -> (bool, Vec<u32>) {
-        let ([low, high], own) = (self.ranges[test.column], &self.thresholds[test.column]);
-        let gap_differs =
-            self.keys.takes_gaps[test.column] && test.holds_for_gap != test.holds(high);
-        let cuts = self.within(test).iter().copied().chain(gap_differs.then_some(f64::NAN));
-        let rank = |cut| own.partition_point(|&threshold| threshold < self.before(cut)) as u32;
-        (test.holds(low), cuts.map(rank).collect())
+        let own = &self.thresholds[test.column];
+        let rank = |threshold| own.partition_point(|&other| other < threshold) as u32;
+        (test.holds(0.0), thresholds_of(test, self.top).map(rank).collect())
     }
+}
 
-    /// The cuts that have values of rows on both sides. With any other, a cheating client's key
-    /// could get a rank that no row has.
-    fn within<'a>(&self, test: &'a Test) -> &'a [f64] {
-        let [first, end] =
-            self.ranges[test.column].map(|it| test.cuts.partition_point(|&cut| cut <= it));
-        &test.cuts[first..end]
-    }
-
-    fn before(&self, cut: f64) -> u64 {
-        self.keys.of(cut) - 1
-    }
+fn thresholds_of(test: &Test, top: u32) -> impl Iterator<Item = u32> {
+    let within = test.cuts.iter().filter(move |&&cut| cut > 0.0 && cut <= top.into());
+    within.map(|cut| cut.ceil() as u32 - 1)
 }

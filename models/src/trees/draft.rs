@@ -1,18 +1,14 @@
 //! The plan of a model of trees, as it grows. Its sizes are padded, and no width follows from a leaf.
 
-use tacita_data::Schema;
-use tacita_plan::Model;
-use tacita_plan::card::{CardFields, Encoding, Head, Version};
 use tacita_plan::geometry::Geometry;
 use tacita_plan::integer::{
-    self, Finish, Guard, Invalid, Linear, MAX_BITS, Parameters, Plan, Ranks, Stage, TensorId, Term,
-    View, index_bits,
+    self, Finish, Guard, Invalid, Linear, MAX_BITS, Parameters, Plan, Ranks, Shape, Stage,
+    TensorId, Term, View, index_bits,
 };
 
 use super::cuts::Cuts;
 use super::levels::Levels;
 use crate::float::forest::{Forest, Node, Tree};
-use crate::quantise::{Error, Settings};
 
 /// The width of a sum of leaves. With a bias and a sign, it fills an accumulator.
 pub const SUM_BITS: u32 = MAX_BITS - 2;
@@ -27,8 +23,8 @@ const RANKS: TensorId = 1;
 
 pub struct Draft {
     pub plan: Plan,
-    parameters: Vec<Parameters>,
-    pub cuts: Cuts,
+    pub parameters: Vec<Parameters>,
+    cuts: Cuts,
 }
 
 /// Scores as integers: each is its sum and its offset, in units of a known scale.
@@ -38,26 +34,20 @@ pub struct Sums {
 }
 
 impl Draft {
-    /// Starts with the ranks that all of `forests` need.
-    pub fn new(
-        schema: &Schema,
-        forests: &[&Forest],
-        takes_gaps: Vec<bool>,
-    ) -> Result<Self, Invalid> {
-        let columns = takes_gaps.len();
-        forests.iter().try_for_each(|forest| validate(forest, columns))?;
-        let tests = forests.iter().flat_map(|it| &it.trees).flat_map(Tree::tests);
-        let cuts = Cuts::new(schema, tests, takes_gaps)?;
-        let (bits, thresholds) = (cuts.rank_bits(), cuts.thresholds.clone());
-        let plan = Plan { input: cuts.keys.shape(), stages: Vec::new(), revealed: Vec::new() };
+    /// Starts with the ranks that all of `forests` need. Their tests are on the codes of `input`.
+    pub fn new(input: Shape, forests: &[&Forest]) -> Result<Self, Invalid> {
+        forests.iter().try_for_each(|forest| validate(forest, input.values()))?;
+        let cuts = Cuts::new(input, forests.iter().flat_map(|it| &it.trees).flat_map(Tree::tests))?;
+        let (ranks, thresholds) =
+            (Ranks { source: 0, bits: cuts.rank_bits() }, cuts.thresholds.clone());
+        let plan = Plan { input, stages: Vec::new(), revealed: Vec::new() };
         let mut draft = Self { plan, parameters: Vec::new(), cuts };
-        let (words, keys) = (draft.cuts.keys.words(), (0..columns as u32).collect());
-        draft.ranks(Ranks { source: 0, words, keys, bits }, &thresholds)?;
+        draft.push(Stage::Ranks(ranks), || ranks.parameters(input, &thresholds))?;
         Ok(draft)
     }
 
     /// Adds a stage that is within the limits, and only then makes its parameters.
-    pub fn push(
+    fn push(
         &mut self,
         stage: Stage,
         parameters: impl FnOnce() -> Parameters,
@@ -67,11 +57,6 @@ impl Draft {
         Plan { revealed: vec![tensor], ..self.plan.clone() }.validate()?;
         self.parameters.push(parameters());
         Ok(tensor)
-    }
-
-    pub fn ranks(&mut self, ranks: Ranks, thresholds: &[Vec<u64>]) -> Result<TensorId, Invalid> {
-        let source = self.plan.shapes()[ranks.source];
-        self.push(Stage::Ranks(ranks.clone()), || ranks.parameters(source, thresholds))
     }
 
     /// `finish(bias + the sum of weight * tensor)`, value by value. The weights must be public.
@@ -146,26 +131,6 @@ impl Draft {
         })?;
         Ok(Sums { tensor, offsets })
     }
-
-    /// Each of `heads` comes with the tensor that it reads.
-    pub fn model(
-        self,
-        heads: Vec<(TensorId, Head)>,
-        settings: &Settings,
-        version: Version,
-    ) -> Result<Model, Error> {
-        let (revealed, heads) = heads.into_iter().unzip();
-        let card = CardFields {
-            version,
-            schema: settings.schema.clone(),
-            label: settings.label.clone(),
-            fill_ins: Vec::new(),
-            encoding: Encoding::Keys(self.cuts.keys),
-            plan: Plan { revealed, ..self.plan },
-            heads,
-        };
-        Ok(Model::new(card, self.parameters)?)
-    }
 }
 
 /// The least of the public sizes that holds all trees.
@@ -195,7 +160,8 @@ fn rounded_up(number: usize, bits: u32) -> usize {
     number.next_multiple_of(1 << index_bits(number).saturating_sub(bits))
 }
 
-fn validate(forest: &Forest, columns: usize) -> Result<(), Invalid> {
+/// Once this passes, no method of the forest panics.
+pub fn validate(forest: &Forest, columns: usize) -> Result<(), Invalid> {
     let are_finite = |numbers: &[f64]| numbers.iter().all(|it| it.is_finite());
     let is_whole = |tree: &Tree| {
         let width = tree.width();

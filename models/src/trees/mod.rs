@@ -1,8 +1,9 @@
 //! From decision trees to an integer model in which every row reaches the same leaves.
 //!
-//! `cuts` ranks each column among all the cuts that any tree makes in it, `levels` lays each tree
+//! `codes` turns tests on values into tests on codes, `cuts` ranks each column among all the cuts that any tree makes in it, `levels` lays each tree
 //! out as tables, `draft` puts both in a plan, and `readout` makes an answer of the leaves' sums.
 
+mod codes;
 mod cuts;
 mod draft;
 mod levels;
@@ -11,9 +12,10 @@ mod readout;
 mod tests;
 
 use tacita_plan::Model;
-use tacita_plan::card::{Version, spans};
+use tacita_plan::card::{CardFields, Encoding, Head, Scale, Version};
+use tacita_plan::integer::{Invalid, Parameters, Plan, Shape, Stage, TensorId};
 
-use draft::Draft;
+use draft::{Draft, SUM_BITS, Sums};
 pub use readout::Link;
 
 pub use crate::float::forest::{Forest, Node, Test, Tree};
@@ -27,20 +29,60 @@ pub fn model(
     settings: &Settings,
     version: Version,
 ) -> Result<Model, Error> {
-    model_taking(forest, link, settings, vec![true; spans(&settings.schema).count()], version)
+    let (keys, forest) = codes::on_codes(forest, &settings.schema)?;
+    let (plan, parameters, head) = answer(&forest, link, settings, keys.shape())?;
+    let card = CardFields {
+        version,
+        schema: settings.schema.clone(),
+        label: settings.label.clone(),
+        fill_ins: Vec::new(),
+        encoding: Encoding::Keys(keys),
+        plan,
+        heads: vec![head],
+    };
+    Ok(Model::new(card, parameters)?)
 }
 
-/// The same with, for each column, whether it `takes_gaps`. A row with any other gap is refused.
-pub fn model_taking(
+/// All of a model but its encoding, for a forest whose tests are on the codes of `input`.
+pub fn answer(
     forest: &Forest,
     link: Link,
     settings: &Settings,
-    takes_gaps: Vec<bool>,
-    version: Version,
-) -> Result<Model, Error> {
-    let columns = spans(&settings.schema).count();
-    ensure!(takes_gaps.len() == columns, Error::Width { network: takes_gaps.len(), data: columns });
-    let mut draft = Draft::new(&settings.schema, &[forest], takes_gaps)?;
-    let head = readout::head(&mut draft, forest, link, settings)?;
-    draft.model(vec![head], settings, version)
+    input: Shape,
+) -> Result<(Plan, Vec<Parameters>, Head), Error> {
+    let mut draft = Draft::new(input, &[forest])?;
+    let (tensor, head) = readout::head(&mut draft, forest, link, settings)?;
+    Ok((Plan { revealed: vec![tensor], ..draft.plan }, draft.parameters, head))
+}
+
+/// Forests as a part of a larger plan.
+pub struct Lowered {
+    /// The ranks, and then each forest.
+    pub stages: Vec<(Stage, Parameters)>,
+    /// For each forest, the tensor of its sums, and the secret scale of each.
+    pub scores: Vec<(TensorId, Vec<Scale>)>,
+}
+
+/// The stages of `forests`, whose tests are on the codes of `source`. The first makes tensor `next`.
+pub fn lower(
+    forests: &[&Forest],
+    (source, shape): (TensorId, Shape),
+    next: TensorId,
+) -> Result<Lowered, Invalid> {
+    let (mut draft, mut scores) = (Draft::new(shape, forests)?, Vec::new());
+    for forest in forests {
+        let widest = forest.ranges().iter().map(|[low, high]| high - low).fold(1e-9, f64::max);
+        let step = widest / draft::ROOM;
+        let Sums { tensor, offsets } = draft.sums(forest, 1.0 / step)?;
+        let scale = |offset| Scale { low: offset * step, step, bits: SUM_BITS };
+        scores.push((next + tensor - 1, offsets.into_iter().map(scale).collect()));
+    }
+    for stage in &mut draft.plan.stages {
+        match stage {
+            Stage::Ranks(ranks) => ranks.source = source,
+            Stage::Forest(forest) => forest.source = next,
+            _ => unreachable!("the draft has no readout"),
+        }
+    }
+    Ok(Lowered { stages: draft.plan.stages.into_iter().zip(draft.parameters).collect(), scores })
 }

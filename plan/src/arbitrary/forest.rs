@@ -8,12 +8,9 @@ use crate::integer::{Forest, Fork, Parameters, Plan, Ranks, Shape, Stage, larges
 /// A valid plan of a search and a few small trees on its ranks, with its parameters.
 pub fn forest(seed: u64) -> (Plan, Vec<Parameters>) {
     let random = &mut StdRng::seed_from_u64(seed);
-    let (columns, words) = (random.random_range(1..=5), random.random_range(1..=2));
-    let input = Shape::flat(columns * words, [1, 3, 8, 32][random.random_range(0..4)]);
-    let keys = (0..random.random_range(1..=11)).map(|_| random.random_range(0..columns as u32));
-    let ranks = Ranks { source: 0, words, keys: keys.collect(), bits: random.random_range(1..=5) };
-    let source = Shape::flat(ranks.keys.len(), ranks.bits);
-    let top = u64::MAX >> (64 - words as u32 * input.bits);
+    let input = Shape::flat(random.random_range(1..=11), [1, 3, 8, 32][random.random_range(0..4)]);
+    let ranks = Ranks { source: 0, bits: random.random_range(1..=5) };
+    let (source, top) = (Shape { bits: ranks.bits, ..input }, largest_code(input.bits));
     let thresholds = |_| {
         let mut own: Vec<_> = (1..1 << ranks.bits).map(|_| random.random_range(0..=top)).collect();
         own.sort_unstable();
