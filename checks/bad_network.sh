@@ -49,7 +49,7 @@ RULES
 
 cut_link() {
     for side in "$hub" "$far"; do
-        ip netns exec "$side" nft add rule ip faults arrivals meta l4proto udp counter drop
+        ip netns exec "$side" nft add rule ip faults arrivals meta l4proto "{ udp, tcp }" counter drop
     done
 }
 

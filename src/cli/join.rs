@@ -24,6 +24,9 @@ pub struct Args {
     /// The coordinator's HOST:PORT
     #[arg(long, value_name = "ADDR")]
     server: String,
+    /// auto, quic or tcp; auto tries QUIC, and then TCP, through any proxy in HTTPS_PROXY
+    #[arg(long, default_value = "auto")]
+    transport: crate::client::Transport,
     /// A folder for this job's progress and audit log; the same command resumes from it
     #[arg(long, value_name = "DIR")]
     state: PathBuf,
@@ -49,7 +52,7 @@ pub fn run(args: Args, mut guard: Guard) -> Result {
     let agreement = federated::read_job(&args.job)?;
     federated::require_built_in(agreement.job())?;
     let job = agreement.job();
-    let Args { key, server, state, accept_changes, max_epsilon, .. } = args;
+    let Args { key, server, state, accept_changes, max_epsilon, transport, .. } = args;
     let usual = || job.makes_model().then(|| guard.claim(&state.join("model.tacita")));
     let file = args.output.map(Ok).or_else(usual).transpose()?;
     conclusion::check_output(job, file.is_some())?;
@@ -59,8 +62,12 @@ pub fn run(args: Args, mut guard: Guard) -> Result {
     }
     let records = args.records.or_in(&state, &mut guard)?;
     let input = Input::rows(Examples::read(job, &args.data)?, read_test(job, &args.test)?);
-    let options =
-        SiteOptions { accept_changes, max_epsilon, ..SiteOptions::new(key, server, state) };
+    let options = SiteOptions {
+        accept_changes,
+        max_epsilon,
+        transport,
+        ..SiteOptions::new(key, server, state)
+    };
     if args.dry_run {
         return federated::dry_run(&agreement, &options, input);
     }

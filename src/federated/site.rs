@@ -64,7 +64,7 @@ fn open(job: &Agreement, options: &SiteOptions, input: Input) -> Result<(Partici
         levels = Levels::of(job.job(), &training.rows);
     }
     let identity = keys::read_identity(&options.key)?;
-    tacita_transport::resolve(&options.server).map_err(Error::input)?;
+    tacita_transport::find(&options.server).map_err(Error::input)?;
     let participant = Participant::open(job, identity, options.clone(), input)?;
     show_mended(participant.mended());
     output::note(format_args!("{}The sites are {}.", job.describe(), listed(job.names())));

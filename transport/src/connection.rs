@@ -4,12 +4,13 @@ use std::net::SocketAddr;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use quinn::{ApplicationClose, ConnectionError};
+use quinn::{ApplicationClose, ConnectionError, RecvStream, SendStream};
 use tacita_crypto::domain::CONNECTION_BINDING;
 use tacita_crypto::identity::PublicKey;
 
-use super::endpoint::Endpoint;
 use super::patience::Patience;
+use super::reactor::Reactor;
+use super::tuning::Carrier;
 use super::wait::{wait, wait_at_most};
 use super::{Error, tuning};
 
@@ -28,18 +29,31 @@ pub struct Connection {
     peer_key: PublicKey,
     /// What the peer told us before the end, looked for once the connection has ended.
     told: Arc<OnceLock<Option<ApplicationClose>>>,
-    pub(super) endpoint: Arc<Endpoint>,
+    carrier: Carrier,
+    pub(super) reactor: Arc<Reactor>,
+}
+
+/// What a handshake leaves, on either side.
+pub(super) struct Established {
+    pub quic: quinn::Connection,
+    pub halves: (SendStream, RecvStream),
+    pub peer_key: PublicKey,
+    pub patience: Arc<Patience>,
+    pub carrier: Carrier,
 }
 
 impl Connection {
     pub(super) fn new(
-        endpoint: Arc<Endpoint>,
-        quic: quinn::Connection,
+        Established { quic, halves, peer_key, patience, carrier }: Established,
         our_key: PublicKey,
-        peer_key: PublicKey,
-        patience: Arc<Patience>,
-    ) -> Self {
-        Self { quic, patience, our_key, peer_key, told: Arc::default(), endpoint }
+        reactor: Arc<Reactor>,
+    ) -> (Self, (SendStream, RecvStream)) {
+        (Self { quic, patience, our_key, peer_key, told: Arc::default(), carrier, reactor }, halves)
+    }
+
+    /// `quic`, or `tcp` if it goes through a tunnel.
+    pub fn transport(&self) -> &'static str {
+        if self.carrier == Carrier::Tunnel { "tcp" } else { "quic" }
     }
 
     /// The key that the peer has proved to own.

@@ -1,23 +1,57 @@
 //! Making connections to the owners of some keys.
 
 use std::collections::BTreeSet;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use quinn::{ConnectionError, Side};
+use hyper_util::client::proxy::matcher::Matcher;
 use tacita_crypto::identity::{Identity, PublicKey};
 use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
 
-use super::endpoint::Endpoint;
-use super::patience::Patience;
-use super::tls::{Credentials, KeyCheck};
-use super::wait::wait_at_most;
-use super::{Connection, Error, Service, Stream, tuning};
+use super::attempt::{Attempt, Way};
+use super::connection::Established;
+use super::proxy::Proxy;
+use super::reactor::Reactor;
+use super::tls::Credentials;
+use super::wait::wait;
+use super::{Connection, Error, Host, Service, Stream, tuning};
+
+/// How long an address has to itself, before that of the other family is tried too (RFC 8305).
+const OTHER_FAMILY_AFTER: Duration = Duration::from_millis(250);
+/// The same for QUIC and TCP. It leaves time for a lost packet to be sent again.
+const TCP_AFTER: Duration = Duration::from_millis(700);
+
+/// What may carry a connection.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Transport {
+    /// QUIC, or else TCP if that answers first.
+    #[default]
+    Auto,
+    /// UDP alone.
+    Quic,
+    /// TLS over TCP, through the proxy in `HTTPS_PROXY` unless `NO_PROXY` lists the server.
+    Tcp,
+}
+
+impl FromStr for Transport {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text {
+            "auto" => Ok(Self::Auto),
+            "quic" => Ok(Self::Quic),
+            "tcp" => Ok(Self::Tcp),
+            _ => Err("expected auto, quic or tcp"),
+        }
+    }
+}
 
 /// Connects once, to the owner of `server_key`. See [`Dialer::connect`].
 pub fn connect(
-    server: SocketAddr,
+    server: impl Into<Host>,
     server_key: PublicKey,
     identity: &Identity,
     service: Service,
@@ -31,6 +65,8 @@ pub struct Dialer {
     credentials: Arc<Credentials>,
     server_keys: Arc<BTreeSet<PublicKey>>,
     silence: Duration,
+    transport: Transport,
+    pub(super) proxies: Arc<Matcher>,
     /// Shared by all copies.
     is_abandoned: watch::Sender<bool>,
 }
@@ -46,6 +82,8 @@ impl Dialer {
             credentials: Arc::new(Credentials::new(identity, service)),
             server_keys: Arc::new(server_keys.into_iter().collect()),
             silence: tuning::IDLE_TIMEOUT,
+            transport: Transport::Auto,
+            proxies: Arc::new(Matcher::from_env()),
             is_abandoned: watch::Sender::new(false),
         }
     }
@@ -56,6 +94,11 @@ impl Dialer {
         Self { silence, ..self }
     }
 
+    /// In place of [`Transport::Auto`].
+    pub fn over(self, transport: Transport) -> Self {
+        Self { transport, ..self }
+    }
+
     /// Ends the handshakes of this dialer and its copies, for good. One that went on would show a
     /// stalling server how much longer the process lives.
     pub fn abandon(&self) {
@@ -64,56 +107,76 @@ impl Dialer {
 
     /// TLS 1.3 lets a client speak before the server has checked its key, so a refusal of that key
     /// may come only from the stream's first `receive`.
-    pub fn connect(&self, server: SocketAddr) -> Result<(Connection, Stream), Error> {
+    pub fn connect(&self, server: impl Into<Host>) -> Result<(Connection, Stream), Error> {
         self.connect_within(self.silence, server)
     }
 
-    /// The same, for a caller that would rather try again than wait longer than `limit`.
+    /// The same, for a caller that would rather try again than give any one way longer than `limit`.
     pub fn connect_within(
         &self,
         limit: Duration,
-        server: SocketAddr,
+        server: impl Into<Host>,
     ) -> Result<(Connection, Stream), Error> {
-        let local: IpAddr = match (server.is_ipv4(), server.ip().is_loopback()) {
-            (true, true) => Ipv4Addr::LOCALHOST.into(),
-            (true, false) => Ipv4Addr::UNSPECIFIED.into(),
-            (false, true) => Ipv6Addr::LOCALHOST.into(),
-            (false, false) => Ipv6Addr::UNSPECIFIED.into(),
-        };
-        let endpoint = Endpoint::bind(SocketAddr::new(local, 0), Default::default(), None)?;
-        let check = KeyCheck::new(self.server_keys.clone());
-        let mut config = quinn::ClientConfig::new(self.credentials.client(check.clone()));
-        let (buffer, patience) = (endpoint.socket_buffer, Arc::new(Patience::new()));
-        let transport =
-            tuning::transport(Side::Client, server, buffer, self.silence, patience.clone());
-        config.transport_config(Arc::new(transport));
-
-        let connecting = {
-            let _context = endpoint.runtime.enter();
-            endpoint.quic.connect_with(config, server, "tacita")
-        };
-        let connecting = connecting.map_err(|error| Error::Failed(error.to_string()))?;
-        let handshake = async {
-            let mut abandonment = self.is_abandoned.subscribe();
-            let quic = tokio::select! {
-                quic = connecting => quic?,
-                _ = abandonment.wait_for(|&it| it) => return Err(ConnectionError::LocallyClosed),
-            };
-            Ok((quic.open_bi().await?, quic))
-        };
-        let our_key = self.credentials.public;
-        let explain = |error| match (check.refused(), error) {
-            (Some(found), _) => Error::WrongServerKey {
-                found,
-                expected: self.server_keys.iter().copied().collect(),
-            },
-            (None, ConnectionError::TimedOut) => Error::NoAnswer(server),
-            (None, error) => Error::explain(error, our_key),
-        };
-        let outcome = wait_at_most(limit, handshake).unwrap_or(Err(ConnectionError::TimedOut));
-        let (halves, quic) = outcome.map_err(explain)?;
-        let server_key = check.presented().expect("a server must prove its key");
-        let connection = Connection::new(endpoint, quic, our_key, server_key, patience);
-        Ok((connection.clone(), Stream::new(connection, halves)))
+        let Self { credentials, server_keys, silence, is_abandoned, .. } = self.clone();
+        let attempt = Attempt { host: server.into(), credentials, server_keys, silence };
+        let (reactor, ways) = (Reactor::start().map_err(Error::Thread)?, self.ways(&attempt.host));
+        let dialling = reactor.runtime.spawn(async move {
+            let mut abandonment = is_abandoned.subscribe();
+            tokio::select! {
+                established = race(attempt, ways, limit) => established,
+                _ = abandonment.wait_for(|&it| it) => Err(Error::ClosedHere),
+            }
+        });
+        let established = wait(dialling).expect("dialling does not panic")?;
+        Ok(Stream::of(established, self.credentials.public, reactor))
     }
+
+    /// Each with the time after which it is tried.
+    fn ways(&self, host: &Host) -> Vec<(Duration, Way)> {
+        let each_family = |start: Duration, way: fn(_) -> Way| {
+            let addresses = host.addresses().iter().zip(0..);
+            addresses.map(move |(&address, at)| (start + at * OTHER_FAMILY_AFTER, way(address)))
+        };
+        let mut ways = Vec::new();
+        if self.transport != Transport::Tcp {
+            ways.extend(each_family(Duration::ZERO, Way::Udp));
+        }
+        if self.transport != Transport::Quic {
+            let start = if ways.is_empty() { Duration::ZERO } else { TCP_AFTER };
+            match Proxy::for_host(&self.proxies, host) {
+                Some(proxy) => ways.push((start, Way::Proxy(proxy))),
+                None => ways.extend(each_family(start, Way::Tcp)),
+            }
+        }
+        ways
+    }
+}
+
+/// The first way to succeed, or to hear the server's verdict. Otherwise the failure that says most.
+async fn race(
+    attempt: Attempt,
+    ways: Vec<(Duration, Way)>,
+    limit: Duration,
+) -> Result<Established, Error> {
+    let (attempt, mut tries) = (Arc::new(attempt), JoinSet::new());
+    for (start, way) in ways {
+        let attempt = attempt.clone();
+        tries.spawn(async move {
+            if !start.is_zero() {
+                sleep(start).await;
+            }
+            timeout(limit, attempt.by(&way)).await.unwrap_or_else(|_| Err(attempt.no_answer()))
+        });
+    }
+    let mut failure = None;
+    while let Some(outcome) = tries.join_next().await {
+        match outcome.expect("a try does not panic") {
+            Err(Error::NoAnswer(_)) => {}
+            // This machine may simply lack one family of addresses.
+            Err(Error::Socket { .. }) if attempt.host.addresses().len() > 1 => {}
+            Err(error) if error.is_of_the_way() => failure = Some(error),
+            outcome => return outcome,
+        }
+    }
+    Err(failure.unwrap_or_else(|| attempt.no_answer()))
 }

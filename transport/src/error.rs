@@ -7,6 +7,8 @@ use rustls::AlertDescription;
 
 use tacita_crypto::identity::PublicKey;
 
+use super::Host;
+
 /// Ends a reason for closing that is no verdict on the peer, which may connect again.
 pub const TRY_AGAIN: &str = "try again later";
 
@@ -22,8 +24,26 @@ pub enum Error {
     #[error("cannot open a UDP socket on {address}: {cause}")]
     Socket { address: SocketAddr, cause: io::Error },
     /// The handshake timed out.
-    #[error("no answer from {0}: is a server running there, and can UDP reach it?")]
-    NoAnswer(SocketAddr),
+    #[error("no answer from {0}: is a server running there, and can UDP or TCP reach it?")]
+    NoAnswer(Host),
+    /// Each connection that we make, and each listener, has one.
+    #[error("cannot start the network's thread: {0}")]
+    Thread(io::Error),
+    /// It is down, or cannot reach the server.
+    #[error("the proxy {proxy} failed: {cause}")]
+    ProxyFailed { proxy: String, cause: io::Error },
+    /// It will not connect us, however often we ask.
+    #[error("the proxy {proxy} is of no use: {why}")]
+    ProxyRefused { proxy: String, why: String },
+    /// What answered through a proxy did not prove the server's key.
+    #[error(
+        "the proxy {proxy} breaks TLS open, or leads to something other than a Tacita server. \
+         Only the server's own key is accepted: ask for {host} to be exempt from TLS inspection"
+    )]
+    Intercepted { proxy: String, host: String },
+    /// The same with no proxy that we know of.
+    #[error("what answers TCP at {0} is no Tacita server, or a firewall breaks TLS open")]
+    Stranger(Host),
     /// The server proved a key that is not pinned.
     #[error("refused the server's key {found}: expected {}", either(expected))]
     WrongServerKey { found: PublicKey, expected: Vec<PublicKey> },
@@ -74,8 +94,21 @@ impl Error {
         match self {
             Self::Closed(reason) => reason.ends_with(TRY_AGAIN),
             Self::OtherService | Self::OurKeyRefused(_) | Self::WrongServerKey { .. } => false,
+            Self::ProxyRefused { .. } | Self::Intercepted { .. } => false,
             _ => true,
         }
+    }
+
+    /// Whether it says nothing of the server, which another way may still reach.
+    pub(super) fn is_of_the_way(&self) -> bool {
+        matches!(
+            self,
+            Self::Socket { .. }
+                | Self::ProxyFailed { .. }
+                | Self::ProxyRefused { .. }
+                | Self::Intercepted { .. }
+                | Self::Stranger(_)
+        )
     }
 
     /// Explains the end of a connection on which we presented `our_key`.

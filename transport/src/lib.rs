@@ -1,4 +1,4 @@
-//! QUIC connections between pinned keys.
+//! QUIC connections between pinned keys, over UDP or through a tunnel of TLS over TCP.
 //!
 //! Each party is an Ed25519 key, checked against a pinned key or list at both ends. A connection
 //! carries one stream of data, on which the connecting side speaks first, and may fork a second.
@@ -7,14 +7,19 @@
 
 #![warn(missing_docs)]
 
+mod attempt;
 mod congestion;
 mod connection;
 mod dialer;
+mod door;
 mod endpoint;
 mod error;
+mod host;
 mod listener;
 mod names;
 mod patience;
+mod proxy;
+mod reactor;
 mod socket;
 mod stop;
 mod stream;
@@ -22,13 +27,16 @@ mod stream;
 mod tests;
 mod tls;
 mod tuning;
+mod tunnel;
 mod wait;
 
 pub use connection::Connection;
-pub use dialer::{Dialer, connect};
+pub use dialer::{Dialer, Transport, connect};
+pub use door::Rejected;
 pub use error::{Error, TRY_AGAIN};
-pub use listener::{Listener, Rejected};
-pub use names::{Resolved, resolve, resolve_all};
+pub use host::Host;
+pub use listener::Listener;
+pub use names::{Resolved, find, resolve, resolve_all};
 pub use socket::enlarge_buffers;
 pub use stop::Stop;
 pub use stream::Stream;

@@ -1,85 +1,73 @@
 //! Accepting connections from a list of keys.
 
-use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 
-use quinn::{ConnectionError, Incoming, RecvStream, SendStream, Side};
 use quinn_proto::RandomConnectionIdGenerator;
 use ring::hmac;
 use tacita_crypto::domain::STATELESS_RESET;
 use tacita_crypto::identity::{Identity, PublicKey};
+use tokio::net::TcpListener;
 use tokio::sync::mpsc;
-use tokio::time::timeout;
+use tokio::task::AbortHandle;
 use zeroize::Zeroizing;
 
+use super::door::{Arrival, Door, MAX_PENDING, Rejected};
 use super::endpoint::Endpoint;
-use super::patience::Patience;
-use super::tls::{Credentials, KeyCheck};
+use super::reactor::Reactor;
+use super::tls::Credentials;
 use super::wait::wait;
-use super::{Connection, Error, Service, Stream, tuning};
+use super::{Connection, Error, Service, Stream};
 
-/// Connections that are in their handshake or waiting for `accept`. Any more are turned away.
-const MAX_PENDING: usize = 1024;
+/// How many free ports of UDP are tried, for one that is free for TCP too.
+const PORTS_TRIED: usize = 16;
 
-/// With this many pending, a client must first show that its address is real (RFC 9000, 8.1.2).
-const PENDING_BEFORE_RETRY: usize = 64;
-
-/// What a client may send before its handshake is begun.
-const EARLY_BYTES: u64 = 16 << 10;
-
-/// A connection attempt that failed. It is worth a line in the log, and no more.
-#[derive(Debug, thiserror::Error)]
-#[error("{address}: {error}")]
-pub struct Rejected {
-    /// Where it claimed to come from.
-    pub address: SocketAddr,
-    /// Why it got no further.
-    pub error: Error,
-}
-
-struct Arrival {
-    quic: quinn::Connection,
-    key: PublicKey,
-    halves: (SendStream, RecvStream),
-    patience: Arc<Patience>,
-}
-
-/// A server's socket. Handshakes run side by side, so a slow one delays nobody else.
+/// A server's sockets. Handshakes run side by side, so a slow one delays nobody else.
 pub struct Listener {
     door: Arc<Door>,
-    arrivals: Mutex<mpsc::Receiver<Result<Arrival, Rejected>>>,
-    admitting: tokio::task::AbortHandle,
+    arrivals: Mutex<mpsc::Receiver<Arrival>>,
+    admitting: Vec<AbortHandle>,
     address: SocketAddr,
-    endpoint: Arc<Endpoint>,
+    endpoint: Endpoint,
+    reactor: Arc<Reactor>,
 }
 
 impl Listener {
-    /// Starts to take handshakes from the owners of the `allowed` keys.
+    /// Starts to take handshakes from the owners of the `allowed` keys: over UDP, and but for a
+    /// shard also over TCP at the same port. If that is another program's, it makes do with UDP.
     pub fn bind(
         address: SocketAddr,
         identity: &Identity,
         allowed: impl IntoIterator<Item = PublicKey>,
         service: Service,
     ) -> Result<Self, Error> {
-        let credentials = Credentials::new(identity, service);
-        // Each handshake gets a check of its own; this one, which allows nobody, is never reached.
-        let mut config =
-            quinn::ServerConfig::with_crypto(credentials.server(KeyCheck::new(Arc::default())));
-        config.max_incoming(MAX_PENDING).incoming_buffer_size(EARLY_BYTES);
-        let endpoint = Endpoint::bind(address, resets(identity, service), Some(config.clone()))?;
-        let address =
-            endpoint.quic.local_addr().map_err(|cause| Error::Socket { address, cause })?;
-        let door = Arc::new(Door {
-            credentials,
-            config,
-            socket_buffer: endpoint.socket_buffer,
-            allowed: Mutex::new(Arc::new(allowed.into_iter().collect())),
-        });
+        let door = Door::new(Credentials::new(identity, service), allowed.into_iter().collect());
+        let reactor = Reactor::start().map_err(Error::Thread)?;
+        let (runtime, mut tries) =
+            (reactor.runtime.clone(), if address.port() == 0 { PORTS_TRIED } else { 1 });
+        let _context = runtime.enter();
+        let (endpoint, address, tcp) = loop {
+            let endpoint =
+                Endpoint::over_udp(address, resets(identity, service), Some(door.config.clone()))?;
+            let bound =
+                endpoint.quic.local_addr().map_err(|cause| Error::Socket { address, cause })?;
+            tries -= 1;
+            match (service != Service::Sharding).then(|| wait(TcpListener::bind(bound))).transpose()
+            {
+                Ok(tcp) => break (endpoint, bound, tcp),
+                Err(cause) if tries == 0 => {
+                    tracing::warn!(%cause, "cannot listen on TCP too: only UDP reaches {bound}");
+                    break (endpoint, bound, None);
+                }
+                Err(_) => {}
+            }
+        };
+
         let (queue, arrivals) = mpsc::channel(MAX_PENDING);
-        let admitting =
-            endpoint.runtime.spawn(door.clone().admit(endpoint.quic.clone(), queue)).abort_handle();
-        Ok(Self { door, arrivals: Mutex::new(arrivals), admitting, address, endpoint })
+        let tunnels = tcp.map(|tcp| runtime.spawn(door.clone().admit_tunnels(tcp, queue.clone())));
+        let tasks = [runtime.spawn(door.clone().admit(endpoint.clone(), queue))];
+        let admitting = tasks.iter().chain(&tunnels).map(|task| task.abort_handle()).collect();
+        Ok(Self { door, arrivals: Mutex::new(arrivals), admitting, address, endpoint, reactor })
     }
 
     /// Where it listens, with the port that was picked if that was 0.
@@ -96,17 +84,13 @@ impl Listener {
     /// Gives `None` after [`stop`](Self::stop).
     pub fn accept(&self) -> Option<Result<(Connection, Stream), Rejected>> {
         let arrival = wait(self.arrivals.lock().expect("no holder panics").recv())?;
-        Some(arrival.map(|Arrival { quic, key, halves, patience }| {
-            let our_key = self.door.credentials.public;
-            let connection = Connection::new(self.endpoint.clone(), quic, our_key, key, patience);
-            (connection.clone(), Stream::new(connection, halves))
-        }))
+        Some(arrival.map(|it| Stream::of(it, self.door.credentials.public, self.reactor.clone())))
     }
 
     /// Takes no more connections. Those already accepted go on.
     pub fn stop(&self) {
         self.endpoint.quic.set_server_config(None);
-        self.admitting.abort();
+        self.admitting.iter().for_each(AbortHandle::abort);
     }
 }
 
@@ -127,64 +111,4 @@ fn resets(identity: &Identity, service: Service) -> quinn::EndpointConfig {
     let mut config = quinn::EndpointConfig::new(Arc::new(key));
     config.cid_generator(|| Box::new(RandomConnectionIdGenerator::default()));
     config
-}
-
-/// The part of a listener that runs on the network thread.
-struct Door {
-    credentials: Credentials,
-    config: quinn::ServerConfig,
-    socket_buffer: usize,
-    allowed: Mutex<Arc<BTreeSet<PublicKey>>>,
-}
-
-impl Door {
-    async fn admit(
-        self: Arc<Self>,
-        endpoint: quinn::Endpoint,
-        queue: mpsc::Sender<Result<Arrival, Rejected>>,
-    ) {
-        // Dropped when this task is aborted, which ends the handshakes too.
-        let mut handshakes = tokio::task::JoinSet::new();
-        while let Some(incoming) = endpoint.accept().await {
-            while handshakes.try_join_next().is_some() {}
-            if handshakes.len() >= PENDING_BEFORE_RETRY && !incoming.remote_address_validated() {
-                incoming.retry().ok();
-            } else if let Ok(place) = queue.clone().try_reserve_owned() {
-                let door = self.clone();
-                handshakes.spawn(async move {
-                    let address = incoming.remote_address();
-                    let outcome = door.handshake(incoming).await;
-                    place.send(outcome.map_err(|error| Rejected { address, error }));
-                });
-            } else {
-                incoming.refuse();
-            }
-        }
-    }
-
-    async fn handshake(&self, incoming: Incoming) -> Result<Arrival, Error> {
-        let check = KeyCheck::new(self.allowed.lock().expect("no holder panics").clone());
-        let mut config = self.config.clone();
-        config.crypto = self.credentials.server(check.clone());
-        let patience = Arc::new(Patience::new());
-        config.transport = Arc::new(tuning::transport(
-            Side::Server,
-            incoming.remote_address(),
-            self.socket_buffer,
-            tuning::IDLE_TIMEOUT,
-            patience.clone(),
-        ));
-        let arrive = async {
-            let quic = incoming.accept_with(Arc::new(config))?.await?;
-            let key = check.presented().expect("client authentication is mandatory");
-            Ok(Arrival { halves: quic.accept_bi().await?, quic, key, patience })
-        };
-        timeout(tuning::ARRIVAL_TIMEOUT, arrive)
-            .await
-            .unwrap_or(Err(ConnectionError::TimedOut))
-            .map_err(|error| match check.refused() {
-                Some(key) => Error::UnknownKey(key),
-                None => Error::explain(error, self.credentials.public),
-            })
-    }
 }

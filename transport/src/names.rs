@@ -4,29 +4,39 @@ use std::collections::BTreeSet;
 use std::io;
 use std::net::{SocketAddr, ToSocketAddrs};
 
-use super::Error;
+use hyper_util::client::proxy::matcher::Matcher;
+
+use super::{Error, Host};
 
 /// What some names stand for.
 #[derive(Debug, Default)]
 pub struct Resolved {
-    /// Every record of the names that have any.
-    pub addresses: BTreeSet<SocketAddr>,
+    /// Of the names that have any. The records of a name pair up, an IPv4 one with an IPv6 one, so
+    /// that a server with both does not count twice.
+    pub hosts: BTreeSet<Host>,
     /// Why the other names stand for nothing. Their hosts may be down.
     pub failures: Vec<Error>,
 }
 
-/// The first address that `HOST:PORT` stands for.
+/// The first server that `HOST:PORT` stands for.
+pub fn find(name: &str) -> Result<Host, Error> {
+    hosts(name).map(|mut all| all.remove(0))
+}
+
+/// The first address that `HOST:PORT` stands for, to listen on.
 pub fn resolve(name: &str) -> Result<SocketAddr, Error> {
-    records(name).map(|all| all[0])
+    records(name).map(|all| all[0].addresses()[0])
 }
 
 /// Fails only if a name does not have the form `HOST:PORT`.
 pub fn resolve_all(names: &[String]) -> Result<Resolved, Error> {
-    let is_malformed = |error: &Error| matches!(error, Error::Resolve { cause, .. } if cause.kind() == io::ErrorKind::InvalidInput);
-    let mut resolved = Resolved::default();
+    let (mut resolved, mut seen) = (Resolved::default(), BTreeSet::new());
     for name in names {
-        match records(name) {
-            Ok(addresses) => resolved.addresses.extend(addresses),
+        match hosts(name) {
+            Ok(mut hosts) => {
+                hosts.retain(|host| host.addresses().first().is_none_or(|&it| seen.insert(it)));
+                resolved.hosts.extend(hosts);
+            }
             Err(error) if is_malformed(&error) => return Err(error),
             Err(error) => resolved.failures.push(error),
         }
@@ -34,11 +44,46 @@ pub fn resolve_all(names: &[String]) -> Result<Resolved, Error> {
     Ok(resolved)
 }
 
-/// At least one. A host with both kinds of address must not count twice, so IPv4 hides IPv6.
-fn records(name: &str) -> Result<Vec<SocketAddr>, Error> {
+fn is_malformed(error: &Error) -> bool {
+    matches!(error, Error::Resolve { cause, .. } if cause.kind() == io::ErrorKind::InvalidInput)
+}
+
+/// At least one. Behind a proxy, the name server often knows nothing of the world outside.
+fn hosts(name: &str) -> Result<Vec<Host>, Error> {
+    let has_proxy = || {
+        let target = format!("https://{name}").parse();
+        target.is_ok_and(|target| Matcher::from_env().intercept(&target).is_some())
+    };
+    match records(name) {
+        Err(error) if !is_malformed(&error) && has_proxy() => Ok(vec![Host::new(name, Vec::new())]),
+        found => found,
+    }
+}
+
+/// At least one, each with an address.
+fn records(name: &str) -> Result<Vec<Host>, Error> {
     let look_up = || {
-        let (old, new): (Vec<_>, Vec<_>) = name.to_socket_addrs()?.partition(SocketAddr::is_ipv4);
-        [old, new].into_iter().find(|all| !all.is_empty()).ok_or(io::ErrorKind::NotFound.into())
+        let hosts = paired(name, name.to_socket_addrs()?.collect());
+        if hosts.is_empty() { Err(io::ErrorKind::NotFound.into()) } else { Ok(hosts) }
     };
     look_up().map_err(|cause| Error::Resolve { name: name.into(), cause })
+}
+
+/// In order, so that a name server's rotation changes no pair.
+fn paired(name: &str, records: BTreeSet<SocketAddr>) -> Vec<Host> {
+    let (old, new): (Vec<_>, Vec<_>) = records.into_iter().partition(SocketAddr::is_ipv4);
+    let pair = |at| Host::new(name, old.get(at).into_iter().chain(new.get(at)).copied().collect());
+    (0..old.len().max(new.len())).map(pair).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn records_of_both_families_pair_up() {
+        let records = ["[::2]:1", "10.0.0.2:1", "10.0.0.1:1"].map(|it| it.parse().unwrap());
+        let hosts: Vec<_> = paired("a:1", records.into()).iter().map(Host::to_string).collect();
+        assert_eq!(hosts, ["10.0.0.1:1 or [::2]:1", "10.0.0.2:1"]);
+    }
 }

@@ -8,9 +8,12 @@ use std::{io, mem};
 use bytes::Bytes;
 use quinn::{ReadError, RecvStream, SendStream, WriteError};
 use tacita_crypto::channel::{Fork, Tether, Transport};
+use tacita_crypto::identity::PublicKey;
 use tokio::sync::watch;
 
+use super::connection::Established;
 use super::patience::Patience;
+use super::reactor::Reactor;
 use super::tuning::{FAREWELL_TIMEOUT, IDLE_TIMEOUT, make_room_for_fork};
 use super::wait::wait;
 use super::{Connection, Error};
@@ -35,7 +38,17 @@ struct Line {
 }
 
 impl Stream {
-    pub(super) fn new(connection: Connection, (send, receive): (SendStream, RecvStream)) -> Self {
+    /// A connection, and its first stream.
+    pub(super) fn of(
+        established: Established,
+        our_key: PublicKey,
+        reactor: Arc<Reactor>,
+    ) -> (Connection, Self) {
+        let (connection, halves) = Connection::new(established, our_key, reactor);
+        (connection.clone(), Self::new(connection, halves))
+    }
+
+    fn new(connection: Connection, (send, receive): (SendStream, RecvStream)) -> Self {
         let line = Line { connection, is_cut: None };
         Self { send, receive, arrived: Default::default(), unread: 0..0, line }
     }
@@ -58,7 +71,7 @@ impl Line {
         if self.is_cut.is_some() {
             let quic = self.connection.quic.clone();
             let farewell = {
-                let _context = self.connection.endpoint.runtime.enter();
+                let _context = self.connection.reactor.runtime.enter();
                 tokio::time::timeout(FAREWELL_TIMEOUT, quic.closed())
             };
             self.wait(farewell).ok();
@@ -144,7 +157,7 @@ impl Drop for Stream {
         if connection.ended().is_none() && self.send.finish().is_ok() {
             let (mut delivered, patience) =
                 (Box::pin(self.send.stopped()), connection.patience.clone());
-            connection.endpoint.see_through(async move {
+            connection.reactor.see_through(async move {
                 while tokio::time::timeout(IDLE_TIMEOUT, &mut delivered).await.is_err()
                     && patience.since_delivery() < IDLE_TIMEOUT
                 {}

@@ -61,6 +61,24 @@ impl Credentials {
     }
 
     pub(super) fn client(&self, check: Arc<KeyCheck>) -> Arc<QuicClientConfig> {
+        let mut config = self.any_client(check);
+        config.alpn_protocols = self.service.alpn();
+        config.enable_sni = false;
+        Arc::new(config.try_into().expect("the provider has QUIC's initial suite"))
+    }
+
+    pub(super) fn server(&self, check: Arc<KeyCheck>) -> Arc<QuicServerConfig> {
+        let mut config = self.any_server(check);
+        config.alpn_protocols = self.service.alpn();
+        Arc::new(config.try_into().expect("the provider has QUIC's initial suite"))
+    }
+
+    /// The service is named inside the tunnel.
+    pub(super) fn tunnel_client(&self, check: Arc<KeyCheck>) -> Arc<rustls::ClientConfig> {
+        Arc::new(self.any_client(check))
+    }
+
+    fn any_client(&self, check: Arc<KeyCheck>) -> rustls::ClientConfig {
         let mut config = rustls::ClientConfig::builder_with_provider(provider())
             .with_protocol_versions(&[&TLS13])
             .expect("the provider has a TLS 1.3 suite")
@@ -69,22 +87,23 @@ impl Credentials {
             .with_client_cert_resolver(Arc::new(AlwaysResolvesClientRawPublicKeys::new(
                 self.key.clone(),
             )));
-        config.alpn_protocols = self.service.alpn();
         config.resumption = Resumption::disabled();
-        config.enable_sni = false;
-        Arc::new(config.try_into().expect("the provider has QUIC's initial suite"))
+        config
     }
 
-    pub(super) fn server(&self, check: Arc<KeyCheck>) -> Arc<QuicServerConfig> {
+    pub(super) fn tunnel_server(&self, check: Arc<KeyCheck>) -> Arc<rustls::ServerConfig> {
+        Arc::new(self.any_server(check))
+    }
+
+    fn any_server(&self, check: Arc<KeyCheck>) -> rustls::ServerConfig {
         let mut config = rustls::ServerConfig::builder_with_provider(provider())
             .with_protocol_versions(&[&TLS13])
             .expect("the provider has a TLS 1.3 suite")
             .with_client_cert_verifier(check)
             .with_cert_resolver(Arc::new(AlwaysResolvesServerRawPublicKeys::new(self.key.clone())));
-        config.alpn_protocols = self.service.alpn();
         config.session_storage = Arc::new(NoServerSessionStorage {});
         config.send_tls13_tickets = 0;
-        Arc::new(config.try_into().expect("the provider has QUIC's initial suite"))
+        config
     }
 }
 

@@ -4,7 +4,7 @@ use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use quinn::{AckFrequencyConfig, MtuDiscoveryConfig, Side, TransportConfig, VarInt};
 
-use super::{congestion::QuickStart, patience::Patience};
+use super::{congestion::Congestion, patience::Patience};
 
 /// Often outlasts a ten-second partition, and still reports a dead peer within fifteen.
 pub(super) const IDLE_TIMEOUT: Duration = Duration::from_secs(12);
@@ -31,6 +31,19 @@ pub(super) const LARGEST_PACKET: u16 = 65_507;
 /// With segmentation offload, quinn puts ten packets in one such datagram.
 const LARGEST_SEGMENT: u16 = LARGEST_PACKET / 10;
 
+/// Large enough to cost little, and small enough to cross 100 kbit/s within a keep-alive.
+pub(super) const TUNNEL_PACKET: u16 = 8 << 10;
+
+/// What a connection's packets travel by.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Carrier {
+    /// A socket for which the kernel buffers so many bytes.
+    Udp {
+        socket_buffer: usize,
+    },
+    Tunnel,
+}
+
 /// Each packet received is an allocation, and glibc would hand their pages back to the kernel after
 /// every burst. Freeing one large block raises its thresholds for good: see mallopt(3).
 pub(super) fn keep_freed_memory() {
@@ -48,12 +61,12 @@ pub(super) fn make_room_for_fork(quic: &quinn::Connection) {
     quic.set_send_window((2 * WINDOW).into());
 }
 
-/// Settings for a connection to `peer`, from a socket that can buffer `socket_buffer` bytes. It
-/// is lost after `silence` without a packet, or after the peer's limit if that is shorter.
+/// Settings for a connection to `peer`. It is lost after `silence` without a packet, or after the
+/// peer's limit if that is shorter.
 pub(super) fn transport(
     side: Side,
     peer: SocketAddr,
-    socket_buffer: usize,
+    carrier: Carrier,
     silence: Duration,
     patience: Arc<Patience>,
 ) -> TransportConfig {
@@ -73,17 +86,30 @@ pub(super) fn transport(
         .send_window(WINDOW.into())
         .ack_frequency_config(Some(acks));
 
-    let mut head_start = 0;
-    if peer.ip().to_canonical().is_loopback() {
-        // Large packets are probed for, since a relay may be in the way, but in few steps. Those of
-        // 64 kB cost least, but the probes of many clients at once would flood a server's socket.
-        let largest = if side.is_server() { LARGEST_PACKET } else { LARGEST_SEGMENT };
-        let mut discovery = MtuDiscoveryConfig::default();
-        discovery.upper_bound(largest).minimum_change(largest / 4);
-        config.mtu_discovery_config(Some(discovery)).enable_segmentation_offload(side.is_client());
-        // The peer's socket is on this machine too, and the kernel counts its overhead as buffer.
-        head_start = socket_buffer as u64 / 4;
-    }
-    config.congestion_controller_factory(Arc::new(QuickStart { head_start, patience }));
+    let head_start = match carrier {
+        Carrier::Tunnel => {
+            config.initial_mtu(TUNNEL_PACKET).min_mtu(TUNNEL_PACKET).mtu_discovery_config(None);
+            WINDOW as u64 / 4
+        }
+        Carrier::Udp { socket_buffer } if peer.ip().to_canonical().is_loopback() => {
+            // Large packets are probed for, since a relay may be in the way, but in few steps. Those of
+            // 64 kB cost least, but the probes of many clients at once would flood a server's socket.
+            let largest = if side.is_server() { LARGEST_PACKET } else { LARGEST_SEGMENT };
+            let mut discovery = MtuDiscoveryConfig::default();
+            discovery.upper_bound(largest).minimum_change(largest / 4);
+            config
+                .mtu_discovery_config(Some(discovery))
+                .enable_segmentation_offload(side.is_client());
+            // The peer's socket is on this machine too, and the kernel counts its overhead as buffer.
+            socket_buffer as u64 / 4
+        }
+        Carrier::Udp { .. } => 0,
+    };
+    let is_lossless = carrier == Carrier::Tunnel;
+    config.congestion_controller_factory(Arc::new(Congestion {
+        head_start,
+        is_lossless,
+        patience,
+    }));
     config
 }

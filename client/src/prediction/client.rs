@@ -18,7 +18,7 @@ use tacita_protocol::prediction::{
 use tacita_protocol::requests::{
     Hello, MAX_NAME_BYTES, MAX_PREPARED_BATCHES, MAX_RESTARTS, Offer, Request, Turnout, Welcome,
 };
-use tacita_transport::{Connection, Dialer, Service};
+use tacita_transport::{Connection, Dialer, Host, Service};
 
 use super::call::Call;
 use super::planning::{self, Forecast, Planning};
@@ -72,14 +72,15 @@ impl Client {
         identity: &Identity,
         options: &Options,
     ) -> Result<Self, Error> {
-        let dialer = Dialer::new(identity, [server_key], Service::Prediction);
-        Self::dial(&dialer, server, (options, None), |_| ())
+        let dialer =
+            Dialer::new(identity, [server_key], Service::Prediction).over(options.transport);
+        Self::dial(&dialer, server.into(), (options, None), |_| ())
     }
 
     /// `reached` is shown the connection as soon as there is one.
     pub(super) fn dial(
         dialer: &Dialer,
-        server: SocketAddr,
+        server: Host,
         wanted: (&Options, Option<Version>),
         reached: impl FnOnce(&Connection),
     ) -> Result<Self, Error> {
@@ -142,6 +143,7 @@ impl Client {
             setup_bytes: channel.traffic().bytes(),
             connections: 1,
             trust: terms.trust,
+            transport: connection.transport(),
             ..Stats::default()
         };
         let round_trip = connection.least_round_trip();

@@ -27,6 +27,7 @@ pub use stats::Stats;
 pub use tacita_plan::card::CardHash;
 pub use tacita_protocol::link::Link;
 pub use tacita_protocol::prediction::{Engine, Prefer, Receipt, Subject, Trust};
+pub use tacita_transport::Transport;
 
 /// What a model says about one row.
 #[derive(Clone, Debug, PartialEq)]

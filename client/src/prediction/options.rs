@@ -3,6 +3,7 @@
 use tacita_plan::card::CardHash;
 use tacita_protocol::link::Link;
 use tacita_protocol::prediction::Prefer;
+use tacita_transport::Transport;
 
 use super::memory::DEFAULT_MEMORY;
 
@@ -25,6 +26,8 @@ pub struct Options {
     pub card: Option<CardHash>,
     /// Whether to get what [`Replies::receipts`](super::Replies::receipts) needs.
     pub receipts: bool,
+    /// What may carry the connections.
+    pub transport: Transport,
 }
 
 impl Default for Options {
@@ -38,6 +41,7 @@ impl Default for Options {
             prefer: Prefer::Time,
             card: None,
             receipts: false,
+            transport: Transport::Auto,
         }
     }
 }

@@ -39,6 +39,8 @@ pub struct Stats {
     pub schedule: Option<String>,
     /// Whom the server trusts.
     pub trust: Trust,
+    /// `quic` or `tcp`, for the latest connection.
+    pub transport: &'static str,
 }
 
 impl Stats {
@@ -54,7 +56,7 @@ impl Stats {
         self.connections += more.connections;
         self.probe_bytes += more.probe_bytes;
         if more.connections > 0 {
-            self.trust = more.trust;
+            (self.trust, self.transport) = (more.trust, more.transport);
         }
         if more.batches > 0 {
             (self.round_trips, self.link) = (more.round_trips, more.link);

@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::net::SocketAddr;
 use std::path::Path;
 use std::time::SystemTime;
 
@@ -22,7 +21,7 @@ impl Audit {
     pub fn connected(
         &mut self,
         agreement: &Agreement,
-        address: SocketAddr,
+        address: &tacita_transport::Host,
         rows: Option<&str>,
     ) -> io::Result<()> {
         let (job, recipient) = (agreement.job(), agreement.coordinator());

@@ -58,6 +58,8 @@ pub struct Options {
     pub key: PathBuf,
     /// The coordinator's `HOST:PORT`.
     pub server: String,
+    /// What may carry the connection to it.
+    pub transport: tacita_transport::Transport,
     /// A folder for the job's progress and audit log, from which it resumes.
     pub state: PathBuf,
     /// Join without an epsilon, although an earlier job on these columns had another roster or other
@@ -124,7 +126,7 @@ impl Participant {
         options.max_epsilon.map(|epsilon| ledger.set_limit(epsilon)).transpose()?;
         let key = identity.public();
         let place = agreement.roster().place_of(key).ok_or(Error::NotInRoster(key))?;
-        tacita_transport::resolve(&options.server)?;
+        tacita_transport::find(&options.server)?;
         let mut memory = Memory::open(&options.state, agreement.roster().job())?;
         let (transcript, trial) = (memory.folder.transcript(agreement)?, Trial::of(&input));
         let site = Site::new(agreement, input, memory.account().cloned())?;
@@ -222,13 +224,14 @@ impl Participant {
     /// One connection, from dialling to the end of the job or an error.
     fn visit(&mut self, connected: &mut bool, watch: &mut dyn FnMut(Event)) -> Result<()> {
         let (address, key) =
-            (tacita_transport::resolve(&self.options.server)?, self.agreement.coordinator());
+            (tacita_transport::find(&self.options.server)?, self.agreement.coordinator());
         let (connection, stream) =
             tacita_transport::Dialer::new(&self.identity, [key], Service::Federation)
-                .connect_within(DIAL_TIME, address)?;
+                .over(self.options.transport)
+                .connect_within(DIAL_TIME, address.clone())?;
         *connected = true;
         let rows = self.fingerprint.as_deref();
-        self.memory.audit.connected(&self.agreement, address, rows).map_err(Error::Save)?;
+        self.memory.audit.connected(&self.agreement, &address, rows).map_err(Error::Save)?;
         let mut channel = Channel::new(Box::new(stream));
         let cancel = self.options.cancel.clone();
         let outcome = closing_if(&cancel, &connection, || {

@@ -84,8 +84,12 @@ impl Peer {
         let line =
             BufReader::new(output).lines().next().ok_or("the peer process did not start")??;
         let (address, key) = line.split_once(' ').ok_or("the peer process gave no address")?;
-        let (connection, stream) =
-            connect(address.parse()?, key.parse()?, &identity, Service::Prediction)?;
+        let (connection, stream) = connect(
+            address.parse::<std::net::SocketAddr>()?,
+            key.parse()?,
+            &identity,
+            Service::Prediction,
+        )?;
         let mut channel = Channel::new(Box::new(stream));
         let mut receiver = Receiver::open(&mut channel, &connection.binding(), backend)?;
         let supply =

@@ -20,7 +20,7 @@ use printer::Printer;
 use progress::Progress;
 use table::Format;
 use tacita_client::prediction::{
-    self, CardHash, DEFAULT_MEMORY, Link, Options, Prefer, Replicas, Replies, Trust,
+    self, CardHash, DEFAULT_MEMORY, Link, Options, Prefer, Replicas, Replies, Transport, Trust,
 };
 use tacita_data::escape::terminal;
 use tacita_plan::{Card, Model, integer};
@@ -48,6 +48,9 @@ pub struct Args {
     /// Your secret key
     #[arg(long, conflicts_with = "local")]
     key: Option<PathBuf>,
+    /// auto, quic or tcp; auto tries QUIC, and then TCP, through any proxy in HTTPS_PROXY
+    #[arg(long, default_value = "auto", conflicts_with = "local")]
+    transport: Transport,
     /// Which model, if the server has several
     #[arg(long, value_name = "NAME", conflicts_with = "local")]
     model: Option<String>,
@@ -150,6 +153,7 @@ fn connect(args: &Args) -> Result<(Replicas, PublicKey, Vec<PublicKey>)> {
         link: args.link,
         prefer: args.prefer,
         card: args.card,
+        transport: args.transport,
         receipts: args.receipts.is_some(),
     };
     let servers = Replicas::connect(&args.server, server_keys.clone(), &identity, options);

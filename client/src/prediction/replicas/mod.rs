@@ -85,7 +85,8 @@ impl Replicas {
         options: Options,
     ) -> Result<Self, Error> {
         let (start, (sender, events)) = (Instant::now(), channel());
-        let dialer = Dialer::new(identity, server_keys, Service::Prediction);
+        let dialer =
+            Dialer::new(identity, server_keys, Service::Prediction).over(options.transport);
         let mut slots = Slots::new(names, dialer, options, sender)?;
         let (place, first) = loop {
             slots.tend()?;
@@ -291,7 +292,7 @@ impl Replicas {
             client
                 .connection()
                 .ended()
-                .map(|error| self.slots.failed(*place, error.into()))
+                .map(|error| self.slots.failed(place.clone(), error.into()))
                 .is_none()
         });
         !self.idle.is_empty()
@@ -362,7 +363,7 @@ impl Replicas {
     fn admit(&mut self, place: Place, mut client: Box<Client>) {
         self.stats.add_counts(&client.take_stats());
         if *client.card() == self.card {
-            self.slots.connected(place, &client);
+            self.slots.connected(place.clone(), &client);
             self.idle.push_front((place, client));
         } else {
             self.slots.failed(place, Error::NoSuchVersion(self.card.version));

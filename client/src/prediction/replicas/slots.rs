@@ -1,13 +1,12 @@
 //! Keeping connections to whatever some names stand for, and knowing when to give up.
 
 use std::collections::BTreeMap;
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
 use tacita_plan::card::Version;
-use tacita_transport::{Dialer, Resolved};
+use tacita_transport::{Dialer, Host, Resolved};
 
 use super::{Event, Handle, in_background};
 use crate::prediction::{Client, Error, Options};
@@ -24,8 +23,8 @@ const OVERDUE: Duration = Duration::from_secs(1);
 /// Between two questions to the name server, while there is work.
 const NAMES_PAUSE: Duration = Duration::from_secs(2);
 
-/// An address, and which of the connections to it.
-pub(super) type Place = (SocketAddr, usize);
+/// A server, and which of the connections to it.
+pub(super) type Place = (Host, usize);
 
 pub(super) struct Slots {
     names: Arc<[String]>,
@@ -74,7 +73,7 @@ impl Slots {
         events: Sender<Event>,
     ) -> Result<Self, Error> {
         let mut resolved = tacita_transport::resolve_all(names)?;
-        if resolved.addresses.is_empty() {
+        if resolved.hosts.is_empty() {
             return Err(resolved.failures.pop().map_or(Error::NoAddress, Error::Connect));
         }
         let mut slots = Self {
@@ -123,15 +122,18 @@ impl Slots {
                 Event::Resolved(tacita_transport::resolve_all(&names).unwrap_or_default())
             })?;
         }
-        for (&place, slot) in &mut self.slots {
+        for (place, slot) in &mut self.slots {
             if slot.state == State::New
                 || matches!(slot.state, State::Resting { until } if until <= now)
             {
                 let (dialer, options, version, handle) =
                     (self.dialer.clone(), self.options.clone(), self.version, self.handle.clone());
+                let place = place.clone();
                 in_background(&self.events, move || {
                     let client =
-                        Client::dial(&dialer, place.0, (&options, version), |it| handle.add(it));
+                        Client::dial(&dialer, place.0.clone(), (&options, version), |it| {
+                            handle.add(it)
+                        });
                     Event::Dialled(place, client.map(Box::new))
                 })?;
                 slot.state = State::Dialling { since: now };
@@ -140,16 +142,16 @@ impl Slots {
         Ok(())
     }
 
-    pub fn resolved(&mut self, Resolved { addresses, failures }: Resolved) {
-        if failures.is_empty() && !addresses.is_empty() {
-            self.slots.retain(|(address, _), slot| {
-                addresses.contains(address)
+    pub fn resolved(&mut self, Resolved { hosts, failures }: Resolved) {
+        if failures.is_empty() && !hosts.is_empty() {
+            self.slots.retain(|(host, _), slot| {
+                hosts.contains(host)
                     || matches!(slot.state, State::Connected | State::Dialling { .. })
             });
         }
-        for address in addresses {
+        for host in hosts {
             (0..self.options.connections.max(1))
-                .for_each(|number| _ = self.slots.entry((address, number)).or_default());
+                .for_each(|number| _ = self.slots.entry((host.clone(), number)).or_default());
         }
         self.unresolved = failures;
         self.names_due = Some(Instant::now() + NAMES_PAUSE);
@@ -209,7 +211,8 @@ impl Slots {
     pub fn give_up(&mut self) -> Error {
         for ((address, _), slot) in &mut self.slots {
             if slot.state != State::Connected {
-                slot.trouble.get_or_insert(tacita_transport::Error::NoAnswer(*address).into());
+                slot.trouble
+                    .get_or_insert(tacita_transport::Error::NoAnswer(address.clone()).into());
             }
         }
         let lines = self.troubles();

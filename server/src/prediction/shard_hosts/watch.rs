@@ -12,7 +12,7 @@ use tacita_crypto::channel::Channel;
 use tacita_crypto::identity::{Identity, PublicKey};
 use tacita_plan::wisard::Front;
 use tacita_protocol::sharding::{Part, ShardChannel};
-use tacita_transport::{Connection, Dialer, Resolved, Service};
+use tacita_transport::{Connection, Dialer, Resolved, Service, Transport};
 
 use crate::prediction::lock;
 use crate::prediction::stop::Stop;
@@ -58,6 +58,11 @@ pub(super) struct Line {
     pub shard: ShardChannel,
 }
 
+/// Shards are in their owner's network, so one address of each will do.
+fn addresses(listed: &Resolved) -> impl Iterator<Item = SocketAddr> {
+    listed.hosts.iter().filter_map(|host| host.addresses().first().copied())
+}
+
 impl Watch {
     /// Returns once every address has been tried.
     pub fn start(
@@ -65,7 +70,9 @@ impl Watch {
         names: Vec<String>,
         keys: Vec<PublicKey>,
     ) -> Result<Arc<Self>, tacita_transport::Error> {
-        let dialer = Dialer::new(identity, keys, Service::Sharding).giving_up_after(SILENCE);
+        let dialer = Dialer::new(identity, keys, Service::Sharding)
+            .giving_up_after(SILENCE)
+            .over(Transport::Quic);
         let hosts = Arc::new(Self { dialer, state: Mutex::default(), changed: Condvar::new() });
         hosts.list(tacita_transport::resolve_all(&names)?);
         let listing = hosts.clone();
@@ -153,7 +160,7 @@ impl Watch {
                 .iter()
                 .for_each(|cause| tracing::warn!(%cause, "a shard has no address"));
         }
-        for &address in &listed.addresses {
+        for address in addresses(&listed) {
             let hosts = self.clone();
             if !state.hosts.contains_key(&address)
                 && thread::Builder::new().spawn(move || hosts.watch(address)).is_ok()
@@ -176,7 +183,7 @@ impl Watch {
                 tracing::warn!(shard = %address, %cause, "a shard is down");
             }
             self.changed.notify_all();
-            if !state.listed.addresses.contains(&address) {
+            if addresses(&state.listed).all(|it| it != address) {
                 state.hosts.remove(&address);
                 return;
             }

@@ -1,0 +1,171 @@
+//! QUIC's packets inside a TLS stream, for networks that drop UDP. Each follows its length, in two bytes.
+//!
+//! Streams, time-outs and reasons for closing are thus QUIC's own on both. TCP loses and reorders
+//! nothing, so QUIC never repeats its work. A tunnel that breaks goes silent, as a path for UDP would.
+
+use std::io::{self, IoSliceMut};
+use std::net::SocketAddr;
+use std::pin::Pin;
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll, ready};
+
+use bytes::{Buf, BufMut, Bytes, BytesMut};
+use quinn::udp::{RecvMeta, Transmit};
+use quinn::{AsyncUdpSocket, UdpPoller};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::timeout;
+
+use super::tuning::{FAREWELL_TIMEOUT, TUNNEL_PACKET};
+
+/// Packets that are sent together.
+const SEGMENTS: usize = 8;
+/// More sends than a window holds, unless a peer that does not read has us acknowledge without
+/// end. Any further ones are lost.
+const MOST_WAITING: usize = 4096;
+/// Packets that have been read, and wait for the endpoint.
+const MOST_ARRIVED: usize = 32;
+const READ_BYTES: usize = 128 << 10;
+
+#[derive(Debug)]
+pub(super) struct Tunnel {
+    leaving: mpsc::Sender<Vec<u8>>,
+    arrived: Mutex<mpsc::Receiver<Bytes>>,
+    peer: SocketAddr,
+}
+
+impl Tunnel {
+    /// Also gives the error that ends the stream, when one does.
+    pub(super) fn new(
+        stream: impl AsyncRead + AsyncWrite + Send + 'static,
+        peer: SocketAddr,
+    ) -> (Self, oneshot::Receiver<io::Error>) {
+        let (reader, writer) = tokio::io::split(stream);
+        let ((leaving, to_write), (read, arrived)) =
+            (mpsc::channel(MOST_WAITING), mpsc::channel(MOST_ARRIVED));
+        let (failed, failure) = oneshot::channel();
+        let mut writing = tokio::spawn(write_all(writer, to_write));
+        tokio::spawn(async move {
+            tokio::select! {
+                Err(error) = read_all(reader, &read) => drop(failed.send(error)),
+                () = read.closed() => {}
+            }
+            // A peer that does not read must not keep the socket.
+            read.closed().await;
+            timeout(FAREWELL_TIMEOUT, &mut writing).await.ok();
+            writing.abort();
+        });
+        (Self { leaving, arrived: Mutex::new(arrived), peer }, failure)
+    }
+}
+
+async fn write_all(
+    mut writer: impl AsyncWrite + Unpin,
+    mut leaving: mpsc::Receiver<Vec<u8>>,
+) -> io::Result<()> {
+    while let Some(packets) = leaving.recv().await {
+        writer.write_all(&packets).await?;
+        if leaving.is_empty() {
+            writer.flush().await?;
+        }
+    }
+    writer.shutdown().await
+}
+
+async fn read_all(
+    mut reader: impl AsyncRead + Unpin,
+    arrived: &mpsc::Sender<Bytes>,
+) -> io::Result<()> {
+    let mut buffer = BytesMut::new();
+    loop {
+        while let Some(packet) = next_packet(&mut buffer)? {
+            arrived.send(packet).await.map_err(|_| io::ErrorKind::BrokenPipe)?;
+        }
+        if buffer.capacity() < 2 * usize::from(TUNNEL_PACKET) {
+            buffer.reserve(READ_BYTES);
+        }
+        if reader.read_buf(&mut buffer).await? == 0 {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+    }
+}
+
+fn next_packet(buffer: &mut BytesMut) -> io::Result<Option<Bytes>> {
+    let Some(&length) = buffer.first_chunk() else { return Ok(None) };
+    let length = u16::from_be_bytes(length);
+    if !(1..=TUNNEL_PACKET).contains(&length) {
+        return Err(io::Error::other("a packet in the tunnel has an impossible length"));
+    }
+    Ok((buffer.len() >= 2 + usize::from(length)).then(|| {
+        buffer.advance(2);
+        buffer.split_to(length.into()).freeze()
+    }))
+}
+
+impl AsyncUdpSocket for Tunnel {
+    fn create_io_poller(self: Arc<Self>) -> Pin<Box<dyn UdpPoller>> {
+        Box::pin(AlwaysWritable)
+    }
+
+    fn try_send(&self, Transmit { contents, segment_size, .. }: &Transmit) -> io::Result<()> {
+        let mut packets = Vec::with_capacity(contents.len() + 2 * SEGMENTS);
+        for packet in contents.chunks(segment_size.unwrap_or(contents.len()).max(1)) {
+            packets.put_u16(packet.len() as u16);
+            packets.put_slice(packet);
+        }
+        self.leaving.try_send(packets).ok();
+        Ok(())
+    }
+
+    fn poll_recv(
+        &self,
+        context: &mut Context,
+        buffers: &mut [IoSliceMut],
+        details: &mut [RecvMeta],
+    ) -> Poll<io::Result<usize>> {
+        let arrived = ready!(self.arrived.lock().expect("no holder panics").poll_recv(context));
+        let Some(packet) = arrived else { return Poll::Pending };
+        let length = packet.len();
+        buffers[0][..length].copy_from_slice(&packet);
+        details[0] =
+            RecvMeta { addr: self.peer, len: length, stride: length, ..RecvMeta::default() };
+        Poll::Ready(Ok(1))
+    }
+
+    /// quinn only asks which family it is of.
+    fn local_addr(&self) -> io::Result<SocketAddr> {
+        Ok(self.peer)
+    }
+
+    fn max_transmit_segments(&self) -> usize {
+        SEGMENTS
+    }
+}
+
+/// The congestion window bounds what waits.
+#[derive(Debug)]
+struct AlwaysWritable;
+
+impl UdpPoller for AlwaysWritable {
+    fn poll_writable(self: Pin<&mut Self>, _: &mut Context) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn packets_come_whole_however_the_stream_is_cut_and_odd_lengths_end_it() {
+        let (mut buffer, mut packets) = (BytesMut::new(), Vec::new());
+        for &byte in b"\0\x02hi\0\x01!" {
+            buffer.put_u8(byte);
+            packets.extend(next_packet(&mut buffer).unwrap());
+        }
+        assert_eq!(packets, ["hi", "!"]);
+        for length in [0, TUNNEL_PACKET + 1] {
+            assert!(next_packet(&mut length.to_be_bytes()[..].into()).is_err());
+        }
+    }
+}
