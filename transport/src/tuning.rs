@@ -70,9 +70,12 @@ pub(super) fn transport(
     silence: Duration,
     patience: Arc<Patience>,
 ) -> TransportConfig {
+    // A proxy holds a small write back until the one before has arrived (RFC 896), so in a tunnel an
+    // acknowledgement waits longer for a reply to ride with.
+    let (unacknowledged, delay) = if carrier == Carrier::Tunnel { (3_u8, 25) } else { (7, 5) };
     let mut acks = AckFrequencyConfig::default();
-    acks.ack_eliciting_threshold(7u8.into()).max_ack_delay(Some(Duration::from_millis(5)));
-
+    acks.ack_eliciting_threshold(unacknowledged.into())
+        .max_ack_delay(Some(Duration::from_millis(delay)));
     let mut config = TransportConfig::default();
     config
         .max_concurrent_bidi_streams(2u8.into())
