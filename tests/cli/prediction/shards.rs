@@ -168,7 +168,7 @@ fn a_shard_answers_the_front_server_alone() {
     let serve = "serve parts/whole.shard-1.tacita --key shard.key --listen 127.0.0.1:0";
     clinic.run(&format!("{serve} --allow server.pub --allow alice.pub")).fails(2, &["one key"]);
     let process = clinic.start(&format!("{serve} --allow front.pub"));
-    let address = process.announced("listening on ").parse().unwrap();
+    let address = process.announced("listening on ").parse::<SocketAddr>().unwrap();
     let knock = |user, service| {
         let dialer = Dialer::new(&clinic.identity(user), [clinic.key("shard")], service);
         let (connection, stream) = dialer.connect(address).map_err(|it| it.to_string())?;
