@@ -10,7 +10,7 @@ The parts are flchain, tables, heart, mnist and private-mnist; by default all ru
 
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -179,12 +179,13 @@ PARTS = {
 }
 
 
-def main(program: str, data: str, *parts: str) -> int:
+def report(program: str, data: str, parts: list[Callable[[Workshop, Path], Iterator[Line]]]) -> int:
+    """Prints the lines of each part, and gives the exit status."""
     warnings.simplefilter("ignore")
     folder = Path(data) / "data" if (Path(data) / "data").is_dir() else Path(data)
     shop, status = Workshop(Path(program)), 0
-    for part in parts or PARTS:
-        for text, is_met in PARTS[part](shop, folder):
+    for part in parts:
+        for text, is_met in part(shop, folder):
             missed = is_met is not None and not is_met
             print(text + (": MISSED" if missed else ""), flush=True)
             status |= missed
@@ -192,4 +193,4 @@ def main(program: str, data: str, *parts: str) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    sys.exit(report(*sys.argv[1:3], [PARTS[part] for part in sys.argv[3:] or PARTS]))

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from delay import Delay
 
 # A table with its labels in `y`, or images with theirs.
 Rows = pd.DataFrame | tuple[np.ndarray, np.ndarray]
@@ -22,6 +23,8 @@ class Job:
     epsilon: float | None = None
     reveal: str = "scores"
     seed: int = 0
+    model: str | None = None
+    """The keys of [model], in place of a network's."""
 
 
 class Workshop:
@@ -31,6 +34,8 @@ class Workshop:
         self.program = program.resolve()
         self.scratch = tempfile.TemporaryDirectory()
         self.folder = Path(self.scratch.name)
+        self.seconds = 0.0
+        """What the latest job took."""
 
     def start(self, *arguments: str) -> subprocess.Popen[str]:
         log = (self.folder / "log").open("a")
@@ -59,33 +64,40 @@ class Workshop:
         self.run("keygen", name)
         return json.dumps((self.folder / f"{name}.pub").read_text().strip())
 
-    def train(self, job: Job, sites: list[Rows]) -> None:
+    def train(self, job: Job, sites: list[Rows], round_trip: float = 0) -> None:
         # New keys each time, so that no ledger remembers an earlier job.
         self.folder = Path(tempfile.mkdtemp(dir=self.scratch.name))
         names = [f"site{number}" for number in range(len(sites))]
         rows = sum(len(site if isinstance(site, pd.DataFrame) else site[1]) for site in sites)
+        model = job.model or f"kind = 'network'\nlayers = {job.layers}"
         lines = [
             f"name = 'check'\ncoordinator = {self.key('hub')}\n[sites]",
             *(f"{name} = {self.key(name)}" for name in names),
             f"[data]\n{job.data}\n[training]\nseed = {job.seed}",
-            f"[model]\nkind = 'network'\nlayers = {job.layers}\nreveal = '{job.reveal}'",
+            f"[model]\n{model}\nreveal = '{job.reveal}'",
             f"[privacy]\nepsilon = {job.epsilon or repr('none')}\nexpected_rows = {rows}",
         ]
         (self.folder / "job.toml").write_text("\n".join(lines))
         own = "job.toml --key {0}.key --state {0}"
         command = f"coordinate {own.format('hub')} --listen 127.0.0.1:0 -o model.tacita"
-        parties = [self.start(*command.split())]
+        files = [self.write(name, site) for name, site in zip(names, sites, strict=True)]
+        start, parties, delays = time.perf_counter(), [self.start(*command.split())], []
         try:
             address = parties[0].stdout.readline().split()[-1]
-            for name, site in zip(names, sites, strict=True):
-                command = f"join {own.format(name)} --server {address}"
-                parties.append(self.start(*command.split(), "--data", self.write(name, site)))
+            for name, file in zip(names, files, strict=True):
+                delays += [Delay(address, round_trip)] if round_trip else []
+                server = delays[-1].address if delays else address
+                command = f"join {own.format(name)} --server {server} --data {file}"
+                parties.append(self.start(*command.split()))
             # Whoever fails first ends the job; the others might wait for it.
             while None in (statuses := [party.poll() for party in parties]) and not any(statuses):
                 time.sleep(0.05)
             for party in sorted(parties, key=lambda party: not party.poll()):
                 self.finish(party)
+            self.seconds = time.perf_counter() - start
         finally:
+            for delay in delays:
+                delay.is_open = False
             for party in parties:
                 party.kill()
 

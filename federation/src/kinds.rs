@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::algorithm::Algorithm;
 use crate::job::Kind;
-use crate::{Job, Result, custom, network, statistics, validation, wisard};
+use crate::{Job, Result, boosting, custom, network, statistics, validation, wisard};
 
 /// `sites` is how many hold rows: the roster's length, or 1 on one machine.
 pub(crate) fn algorithm(job: Arc<Job>, sites: usize) -> Result<Arc<dyn Algorithm>> {
@@ -16,6 +16,7 @@ pub(crate) fn algorithm(job: Arc<Job>, sites: usize) -> Result<Arc<dyn Algorithm
 fn training(job: Arc<Job>, sites: usize) -> Result<Arc<dyn Algorithm>> {
     Ok(match job.model.kind {
         Kind::Network => Arc::new(network::Training::new(job, sites)?),
+        Kind::Trees => Arc::new(boosting::Boosting::new(job)?),
         Kind::Wisard => Arc::new(wisard::Training::new(job)?),
         Kind::Custom => custom::algorithm(job, sites)?,
         Kind::Logistic | Kind::Linear | Kind::Poisson | Kind::Cox => {

@@ -39,11 +39,15 @@ mod screening;
 mod trainer;
 
 // The algorithms.
+mod boosting;
 pub mod custom;
 mod network;
 mod statistics;
 mod validation;
 pub mod wisard;
+
+// A first job file.
+pub mod draft;
 
 // Sums and ways of writing numbers that algorithms share.
 mod classification;

@@ -34,7 +34,7 @@ impl Kind {
 
     fn aims(self) -> &'static [Aim] {
         match self {
-            Self::Network => &[Aim::Class],
+            Self::Network | Self::Trees => &[Aim::Class, Aim::Number],
             Self::Wisard | Self::Logistic => &[Aim::Class],
             Self::Linear | Self::Poisson => &[Aim::Number],
             Self::Cox => &[Aim::Survival],

@@ -12,6 +12,7 @@ const MAX_METRICS: usize = 1024;
 const MAX_ROUNDS: u32 = 10_000;
 
 const NETWORK_KEYS: [&str; 3] = ["layers", "start", "bits"];
+const TREE_KEYS: [&str; 4] = ["trees", "depth", "bins", "min_gain"];
 const SHARED_MODEL_KEYS: [&str; 3] = ["kind", "reveal", "threshold"];
 /// What only training without an epsilon does: with one, a round is a single clipped step.
 const LOCAL_KEYS: [&str; 6] =
@@ -106,6 +107,7 @@ impl Job {
         let is_shared = |key| SHARED_MODEL_KEYS.contains(&key) || statistics::KEYS.contains(&key);
         for key in settings.keys("model").filter(|&key| !is_shared(key)) {
             let owner = if NETWORK_KEYS.contains(&key) { Kind::Network } else { Kind::Wisard };
+            let owner = if TREE_KEYS.contains(&key) { Kind::Trees } else { owner };
             ensure!(owner == kind, "model.{key} does not apply to this kind of model");
         }
         ensure!(
@@ -115,6 +117,7 @@ impl Job {
         for key in settings.keys("training") {
             let applies =
                 kind == Kind::Network || ["seed", "rounds", "min_sites", "folds"].contains(&key);
+            let applies = applies || (kind, key) == (Kind::Trees, "learning_rate");
             ensure!(applies, "training.{key} applies only to kind = \"network\"");
             ensure!(
                 self.epsilon().is_none() || !LOCAL_KEYS.contains(&key),

@@ -73,6 +73,15 @@ pub struct ModelSection {
     /// One width for all of a network's activations, in place of a search.
     pub bits: Option<u32>,
 
+    /// The most trees that boosting grows, for each class if there are over two.
+    pub trees: Option<usize>,
+    /// The most splits on the way to a leaf.
+    pub depth: Option<u32>,
+    /// The most bins that trees see of one value, with that for gaps.
+    pub bins: Option<usize>,
+    /// What a split must gain, in units of what one gains by chance.
+    pub min_gain: Option<f64>,
+
     /// What a WiSARD's RAMs see of a row.
     pub encoding: Option<Comparison>,
     /// The most thresholds that a WiSARD has for one value.
@@ -105,6 +114,8 @@ pub enum Kind {
     Network,
     /// Trained by counting, in one pass.
     Wisard,
+    /// Gradient boosting.
+    Trees,
     /// Each site brings its own trainer.
     Custom,
     /// Describes the rows, and makes no model.

@@ -12,11 +12,15 @@ use tacita_plan::integer::{Linear, Plan, Stage};
 use tacita_plan::{Answer, Model};
 
 use super::features::{self, Feature};
+use super::target::Target;
 use super::{rounding, stand_ins};
 use crate::{Error, Job, Result, classification};
 
 /// A revealed chance differs if it is this far from the float network's.
 const CHANCE_ERROR: f64 = 0.02;
+/// So does a number that is this many of the target's deviations off, or this part of a larger distance
+/// from the mean.
+const NUMBER_ERROR: f32 = 0.03;
 /// Chances that are within this part of each other are a tie.
 const TIE: f64 = 0.01;
 /// The share of rows that may differ or get no answer.
@@ -43,7 +47,9 @@ pub(super) struct Faults {
 impl Attempt {
     /// Noise says less about the real rows than a sketch does, and is checked less closely.
     pub fn first(job: &Job, has_sketch: bool) -> Self {
-        let is_plain_label = job.model.reveal == Reveal::Label && job.model.threshold.is_none();
+        let is_plain_label = job.model.reveal == Reveal::Label
+            && job.model.threshold.is_none()
+            && job.data.target.is_none();
         match has_sketch {
             true => Self { bits: job.model.bits, headroom: 1.0, is_clear_cut: is_plain_label },
             false => Self {
@@ -86,7 +92,7 @@ impl Attempt {
             ranges = ranges.into_iter().reduce(features::hull).into_iter().collect();
         }
         let settings = Settings {
-            label: job.data.label.clone(),
+            label: job.outcome_names().next().cloned(),
             classes: job.data.classes.clone(),
             reveal: job.model.reveal,
             threshold: job.model.threshold,
@@ -119,15 +125,26 @@ fn accumulator_bytes(plan: &Plan) -> u64 {
 }
 
 impl Faults {
-    /// Counts them in rows without gaps.
-    pub fn count(job: &Job, network: &Steady, model: &Model, values: &[f32]) -> Self {
+    /// Counts them in rows without gaps. With a target, the network answers in its deviations.
+    pub fn count(
+        job: &Job,
+        (network, target): (&Steady, Option<Target>),
+        model: &Model,
+        values: &[f32],
+    ) -> Self {
+        let floats =
+            if target.is_some() { network.scores(values) } else { network.chances(values) };
         let mut faults = Self::default();
-        for (chances, answer) in
-            network.chances(values).iter().zip(classification::answers(model, values))
-        {
+        for (float, answer) in floats.iter().zip(classification::answers(model, values)) {
+            let is_other = |answer| match (answer, target) {
+                (Answer::Value(value), Some(target)) => {
+                    (target.standardise(value) - float[0]).abs()
+                        > NUMBER_ERROR * float[0].abs().max(1.0)
+                }
+                (answer, _) => target.is_some() || differs(job, float, &answer),
+            };
             faults.unanswered += f64::from(answer.is_none());
-            faults.differing +=
-                f64::from(answer.is_some_and(|answer| differs(job, chances, &answer)));
+            faults.differing += f64::from(answer.is_some_and(is_other));
         }
         faults
     }

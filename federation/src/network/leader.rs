@@ -14,6 +14,7 @@ use super::moments::{self, Moments};
 use super::rounding::InputCodes;
 use super::rounds::{Measures, Progress, Turn};
 use super::scores::Line;
+use super::target::Target;
 use super::tasks::Task;
 use super::{Briefing, Training, features, risks, stand_ins};
 use crate::algorithm::{Leader, Sum};
@@ -67,19 +68,27 @@ impl NetworkLeader {
             (class_rows, rows)
         } else {
             let mut blurred = wide::decode(sum);
-            let [rows, not_bytes] = blurred.split_off(job.data.classes.len())[..] else {
+            let [rows, not_bytes] = blurred.split_off(job.data.classes.len().max(2))[..] else {
                 unreachable!("the step's length")
             };
             let factor = rows / blurred.iter().sum::<f64>();
-            let is_plausible = (1.0..1e12).contains(&rows) && factor.is_finite();
+            let is_plausible =
+                (1.0..1e12).contains(&rows) && (factor.is_finite() || job.data.target.is_some());
             ensure!(is_plausible, Error::ImplausibleSum("the rows"));
+            if job.data.target.is_some() {
+                state.progress.briefing.target =
+                    Some(Target::exact([blurred[0], blurred[1]], rows)?);
+                blurred.clear();
+            }
             (report.rows, state.are_bytes) =
                 (Some(rows as u64), not_bytes < 1.5 * FEW as f64 && not_bytes < rows / 2.0);
             (blurred.into_iter().map(|count| count * factor).collect(), rows)
         };
         state.class_rows = class_rows.into_iter().map(|count| count.max(noise).max(1.0)).collect();
         state.progress.briefing.rows = rows;
-        if let (None, Some(biases)) = (job.start(), self.training.network.score_biases()) {
+        if let (None, None, Some(biases)) =
+            (job.start(), &job.data.target, self.training.network.score_biases())
+        {
             risks::start_from_rates(&mut state.progress.parameters[biases], &state.class_rows);
         }
         Ok(())
@@ -133,6 +142,7 @@ impl NetworkLeader {
         ensure!(progress.kept_rounds > 0, Error::Training(why.into()));
         network.set_parameters(&progress.parameters);
         features::set_scaling(&self.training.job, &progress.briefing.features, &mut network);
+        progress.briefing.target.iter().for_each(|it| it.unscale(&self.training.job, &mut network));
         Ok(network.binarised().into_owned())
     }
 
@@ -238,13 +248,20 @@ impl Leader for NetworkLeader {
                 }
             }
             Task::Distances => {
-                state.progress.briefing.features =
-                    moments::absorb_second(job, &state.moments, sum.as_u64(), noise);
+                let Briefing { features, target, .. } = &mut state.progress.briefing;
+                *features = moments::absorb_second(job, &state.moments, sum.as_u64(), noise);
+                *target = features.pop_if(|_| job.data.target.is_some()).map(Target::noisy);
             }
             Task::Risks => {
                 let biases = training.network.score_biases().expect("the task is listed");
                 let biases = &mut state.progress.parameters[biases];
-                risks::correct(biases, &state.class_rows, sum.as_u64());
+                let Briefing { target, rows, .. } = state.progress.briefing;
+                match target {
+                    Some(target) => {
+                        biases[0] -= risks::mean_error(sum.as_u64()[0], noise, rows, target)
+                    }
+                    None => risks::correct(biases, &state.class_rows, sum.as_u64()),
+                }
             }
             Task::Sketch => state.sketch = Some(sum.as_u32().to_vec()),
             Task::Compare => self.absorb_comparison(sum.as_u64(), noise, report),

@@ -2,15 +2,17 @@
 
 use std::ops::Range;
 
+use bytemuck::cast_slice;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 use tacita_models::float::Network;
-use tacita_models::training::Labelled;
+use tacita_models::training::{Label, Labelled};
 use tacita_plan::card;
 
 use super::features::{self, Feature};
 use super::rounding::InputCodes;
+use super::target::{self, Target};
 use crate::sum::SecretRng;
 use crate::sum::digest;
 use crate::{Digest, Examples, Words};
@@ -55,6 +57,7 @@ pub(super) struct Local {
     /// For each value of a row: what is no gap, and the fill-in for the rest.
     fill_ins: Vec<(card::Range, f32)>,
     codes: Option<InputCodes>,
+    target: Option<Target>,
     seed: u64,
     /// Unknown to the other parties, and the same after a restart.
     secret: Digest,
@@ -65,7 +68,7 @@ pub(super) struct Local {
 /// Some rows, with their gaps filled.
 struct Picked {
     values: Vec<f32>,
-    labels: Vec<u32>,
+    labels: Vec<Label>,
 }
 
 impl Picked {
@@ -89,9 +92,10 @@ impl Local {
         let mut order: Vec<usize> = (0..examples.rows.len()).collect();
         order.shuffle(&mut Xoshiro256PlusPlus::seed_from_u64(seed));
         let values = &examples.rows.values()[..examples.rows.values().len().min(HASHED_VALUES)];
-        let secret =
-            digest(&[bytemuck::cast_slice(values), bytemuck::cast_slice(examples.labels())]);
-        Self { examples, fill_ins: Vec::new(), codes: None, seed, secret, order }
+        let outcomes =
+            [cast_slice::<_, u8>(examples.labels()), cast_slice(target::numbers(&examples))];
+        let secret = digest(&[cast_slice(values), &outcomes.concat()]);
+        Self { examples, fill_ins: Vec::new(), codes: None, target: None, seed, secret, order }
     }
 
     /// Gives the same numbers each time.
@@ -112,9 +116,14 @@ impl Local {
         self.blur(purpose, self.order.len())
     }
 
-    /// From now on, rows have their gaps filled and are rounded to any `codes`.
-    pub fn prepare_by(&mut self, features: &[Feature], codes: Option<InputCodes>) {
-        self.codes = codes;
+    /// From now on, rows have their gaps filled and are rounded to any `codes`, and numbers are standardised.
+    pub fn prepare_by(
+        &mut self,
+        features: &[Feature],
+        codes: Option<InputCodes>,
+        target: Option<Target>,
+    ) {
+        (self.codes, self.target) = (codes, target);
         let fill_ins = features.iter().map(|feature| (feature.accepted, feature.fill_in()));
         self.fill_ins = features::per_value(fill_ins, self.examples.rows.width());
     }
@@ -212,6 +221,10 @@ impl Local {
             }));
         }
         self.codes.iter().for_each(|codes| codes.round(&mut values));
-        Picked { values, labels: rows.iter().map(|&row| self.examples.labels()[row]).collect() }
+        let label = |&row: &usize| match self.target {
+            Some(target) => target.label(target::numbers(&self.examples)[row]),
+            None => Label::Class(self.examples.labels()[row]),
+        };
+        Picked { values, labels: rows.iter().map(label).collect() }
     }
 }

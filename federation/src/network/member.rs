@@ -10,6 +10,7 @@ use super::compile::Faults;
 use super::local::Local;
 use super::rounding::InputCodes;
 use super::rounds::{LOSS_UNITS, Measures, PRIVATE_LOSS_CAP, length, slopes};
+use super::target::{self, Target};
 use super::tasks::Task;
 use super::{Briefing, Training, chance_loss, features, moments, risks, stand_ins};
 use crate::algorithm::{Gauge, Member, Sum};
@@ -40,7 +41,8 @@ impl NetworkMember {
     pub fn new(training: Arc<Training>, input: Input) -> Result<Self> {
         let (job, (examples, _)) = (&training.job, input.into_rows()?);
         let margins = Margins::of(job, &examples.rows);
-        let examples = Examples { rows: features::confine(job, examples.rows)?, ..examples };
+        let mut examples = Examples { rows: features::confine(job, examples.rows)?, ..examples };
+        target::confine(job, &mut examples.targets);
         let (network, local) = (training.network.clone(), Local::new(examples, job.training.seed));
         Ok(Self { training, network, local, margins, pending: None, sent: None })
     }
@@ -59,12 +61,17 @@ impl NetworkMember {
         let can_fill =
             briefing.features.iter().all(|it| it.mean.is_finite() && it.accepted.is_valid());
         ensure!(can_fill && (0.0..=1.0).contains(&briefing.damping), Error::MalformedRequest);
+        let target_fits =
+            briefing.target.map(Target::is_valid) == job.data.target.as_ref().map(|_| true);
+        ensure!(target_fits, Error::MalformedRequest);
         self.network.update_parameters(|list, place| {
             let words = bytes[4 * place..].as_chunks().0;
             list.iter_mut().zip(words).for_each(|(x, &word)| *x = f32::from_le_bytes(word));
         });
         features::set_scaling(job, &briefing.features, &mut self.network);
-        self.local.prepare_by(&briefing.features, InputCodes::of(job, &briefing.features));
+        briefing.target.iter().for_each(|target| target.set_scaling(job, &mut self.network));
+        let codes = InputCodes::of(job, &briefing.features);
+        self.local.prepare_by(&briefing.features, codes, briefing.target);
         Ok((briefing, rest))
     }
 
@@ -72,7 +79,11 @@ impl NetworkMember {
         let (job, Examples { rows, .. }) = (&*self.training.job, &self.local.examples);
         let class_rows = classification::class_rows(job, &self.local.examples);
         if job.epsilon().is_some() {
-            return Words::U64(class_rows);
+            return Words::U64(if class_rows.is_empty() {
+                vec![rows.len() as u64]
+            } else {
+                class_rows
+            });
         }
         let is_bytes =
             |row: &&[f32]| row.iter().fold(true, |all, &x| all & (f32::from(x as u8) == x));
@@ -83,7 +94,11 @@ impl NetworkMember {
             _ => self.local.blur(&format!("class {class}"), count as usize),
         };
         let others = [rows.len() as f64, self.local.blur("not bytes", not_bytes)];
-        Words::U64(wide::encode(class_rows.into_iter().enumerate().map(blur).chain(others), secret))
+        let outcomes = match job.data.target {
+            Some(_) => target::sums(target::numbers(&self.local.examples)).into(),
+            None => Vec::from_iter(class_rows.into_iter().enumerate().map(blur)),
+        };
+        Words::U64(wide::encode(outcomes.into_iter().chain(others), secret))
     }
 
     fn measure(&self, round: u32) -> Measures {
@@ -119,11 +134,17 @@ impl NetworkMember {
         self.local.sample(most.div_ceil(self.training.sites.min(4)))
     }
 
-    fn compare(&self, file: &[u8], secret: &mut SecretRng) -> Result<Words> {
+    fn compare(
+        &self,
+        file: &[u8],
+        target: Option<Target>,
+        secret: &mut SecretRng,
+    ) -> Result<Words> {
         let (job, network) = (&*self.training.job, Steady::new(&self.network));
         let model = self.read_model(file)?;
         let count = |values: &[f32]| {
-            let Faults { differing, unanswered } = Faults::count(job, &network, &model, values);
+            let Faults { differing, unanswered } =
+                Faults::count(job, (&network, target), &model, values);
             [differing, unanswered]
         };
         if job.epsilon().is_some() {
@@ -165,8 +186,8 @@ impl Member for NetworkMember {
             Task::Units => self.margins.term(secret),
             Task::Census => self.census(secret),
             Task::Survey(look) => super::survey(job).term(look, rows, request)?,
-            Task::Moments => moments::first_term(job, rows),
-            Task::Distances => moments::second_term(job, rows, request)?,
+            Task::Moments => moments::first_term(job, &self.local.examples),
+            Task::Distances => moments::second_term(job, &self.local.examples, request)?,
             Task::Train(round) => {
                 let (briefing, _) = self.load(request)?;
                 let mut measures = self.measure(round - 1);
@@ -202,9 +223,12 @@ impl Member for NetworkMember {
                 term
             }
             Task::Risks => {
-                self.load(request)?;
+                let (briefing, _) = self.load(request)?;
                 let network = Steady::new(&self.network);
-                self.local.sum_blocks(|block| risks::term(&network, block, classes))
+                self.local.sum_blocks(|block| match briefing.target {
+                    Some(target) => risks::number_term(&network, block, target),
+                    None => risks::term(&network, block, classes),
+                })
             }
             Task::Sketch => {
                 let (Briefing { features, rows, .. }, _) = self.load(request)?;
@@ -213,8 +237,8 @@ impl Member for NetworkMember {
                 stand_ins::sketch(&sample, &features, [share, rows], &mut self.local.secret())
             }
             Task::Compare => {
-                let (_, file) = self.load(request)?;
-                self.compare(file, secret)?
+                let (briefing, file) = self.load(request)?;
+                self.compare(file, briefing.target, secret)?
             }
         })
     }

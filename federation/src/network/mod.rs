@@ -17,6 +17,7 @@ mod rounding;
 mod rounds;
 mod scores;
 mod stand_ins;
+mod target;
 mod tasks;
 
 use std::sync::Arc;
@@ -27,6 +28,7 @@ use tacita_models::float::Network;
 
 use self::features::Feature;
 use self::recipe::Recipe;
+use self::target::Target;
 use self::tasks::Task;
 use crate::algorithm::{Algorithm, Leader, Member, Scoring};
 use crate::fixed::Scale;
@@ -47,6 +49,8 @@ pub(crate) struct Training {
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 struct Briefing {
     features: Vec<Feature>,
+    /// `None` for classes.
+    target: Option<Target>,
     /// Over all sites.
     rows: f64,
     /// Multiplies the learning rates. Each explosion halves it.
@@ -61,7 +65,7 @@ fn survey(job: &Job) -> Survey {
 
 /// The loss of a blind guess.
 fn chance_loss(job: &Job) -> f64 {
-    libm::log(job.data.classes.len() as f64)
+    if job.data.target.is_some() { 0.5 } else { libm::log(job.data.classes.len() as f64) }
 }
 
 /// The file holds each weight twice, and a few numbers or a table for each value.

@@ -2,16 +2,16 @@
 //!
 //! Values are mapped from the job's bounds to -1..1. The first sum has, for each group, whether a
 //! value is missing, the value, and its square. Noise drowns the squares of values that fill little
-//! of their bounds, so the second sum has their distances from the mean.
+//! of their bounds, so the second sum has their distances from the mean. Any target is the last group.
 
-use tacita_data::Rows;
 use tacita_plan::card::Range;
 
 use super::features::{self, Feature};
+use super::target;
 use crate::findings::Table;
 use crate::outliers::RANGE_MARGIN;
 use crate::survey::FEW;
-use crate::{Error, Job, Request, Result, Step, Width, Words, statistics};
+use crate::{Error, Examples, Job, Request, Result, Step, Width, Words, statistics};
 
 /// How 1 is written.
 const UNIT: f64 = (1 << 20) as f64;
@@ -36,25 +36,33 @@ fn step(purpose: &'static str, words: usize, squared_sensitivity: usize, share: 
 
 pub(super) fn first_step(job: &Job, share: f64) -> Step {
     // A value is either missing or adds two numbers within -1..1.
-    let groups = features::groups(job);
+    let groups = bounds(job).len();
     step("each feature's gaps, values and squares", 3 * groups, 2 * groups, share)
 }
 
 pub(super) fn second_step(job: &Job, share: f64) -> Step {
-    let groups = features::groups(job);
+    let groups = bounds(job).len();
     step("each feature's distances from its mean", groups, groups, share)
 }
 
 fn bounds(job: &Job) -> Vec<Range> {
-    features::bounds(job).into_iter().map(|it| it.expect("a checked job")).collect()
+    let features = features::bounds(job).into_iter().map(|it| it.expect("a checked job"));
+    features.chain(target::bounds(job).map(|[low, high]| Range { low, high })).collect()
 }
 
 /// Each row adds, for each group, the mean of what `numbers` makes of its mapped values.
-fn term<const N: usize>(job: &Job, rows: &Rows, numbers: impl Fn(usize, f64) -> [f64; N]) -> Words {
+fn term<const N: usize>(
+    job: &Job,
+    examples: &Examples,
+    numbers: impl Fn(usize, f64) -> [f64; N],
+) -> Words {
     let bounds = bounds(job);
     let mut sums = vec![[0i64; N]; bounds.len()];
-    let groups = rows.values().chunks(rows.width() / bounds.len()).zip((0..bounds.len()).cycle());
-    for (values, group) in groups {
+    let (rows, groups) = (&examples.rows, features::groups(job));
+    let features = rows.values().chunks(rows.width() / groups).zip((0..groups).cycle());
+    for (values, group) in
+        features.chain(target::numbers(examples).chunks(1).map(|it| (it, groups)))
+    {
         let (low, high) = (f64::from(bounds[group].low), f64::from(bounds[group].high));
         let mut totals = [0.0; N];
         for &value in values {
@@ -68,8 +76,12 @@ fn term<const N: usize>(job: &Job, rows: &Rows, numbers: impl Fn(usize, f64) -> 
 }
 
 /// Like the second, from rows that have been confined.
-pub(super) fn first_term(job: &Job, rows: &Rows) -> Words {
-    term(job, rows, |_, x| if x.is_nan() { [1.0, 0.0, 0.0] } else { [0.0, x, 2.0 * x * x - 1.0] })
+pub(super) fn first_term(job: &Job, examples: &Examples) -> Words {
+    term(
+        job,
+        examples,
+        |_, x| if x.is_nan() { [1.0, 0.0, 0.0] } else { [0.0, x, 2.0 * x * x - 1.0] },
+    )
 }
 
 /// The detail of the second request.
@@ -77,11 +89,11 @@ pub(super) fn means(moments: &[Moments]) -> Vec<i32> {
     moments.iter().map(|moments| (moments.mean * UNIT) as i32).collect()
 }
 
-pub(super) fn second_term(job: &Job, rows: &Rows, request: &Request) -> Result<Words> {
+pub(super) fn second_term(job: &Job, examples: &Examples, request: &Request) -> Result<Words> {
     let means: Vec<i32> = request.parse_detail()?;
-    ensure!(means.len() == features::groups(job), Error::MalformedRequest);
+    ensure!(means.len() == bounds(job).len(), Error::MalformedRequest);
     let distance = |group: usize, x: f64| (x - f64::from(means[group]) / UNIT).abs().min(1.0);
-    Ok(term(job, rows, |group, x| [if x.is_nan() { 0.0 } else { distance(group, x) }]))
+    Ok(term(job, examples, |group, x| [if x.is_nan() { 0.0 } else { distance(group, x) }]))
 }
 
 fn numbers(sum: &[u64]) -> Vec<f64> {

@@ -3,9 +3,9 @@
 use std::f32::consts::PI;
 use std::ops::Range;
 
-use tacita_models::float::{Network, Operation};
+use tacita_models::float::{Ending, Network, Operation, Transform};
 use tacita_models::onnx;
-use tacita_models::training::{self, Clipping};
+use tacita_models::training::{self, Clipping, LONGEST_ERROR};
 
 use super::Briefing;
 use super::local::Descent;
@@ -34,6 +34,7 @@ pub(super) struct Recipe {
     pub momentum: f32,
     pub proximal: f32,
     /// Whether chances should be right, and not only labels: with a table, or two classes.
+    /// A number's mean should be, too.
     pub learns_risks: bool,
     pub clipping: Clipping,
     /// The parameters that decay. Biases do not, or every risk would be drawn towards a half.
@@ -46,7 +47,8 @@ pub(super) struct Recipe {
     weight_decay: Option<f32>,
     /// The default weight decay is this over the number of rows, as under a fixed Gaussian prior.
     prior_precision: f64,
-    row_width: usize,
+    /// The square of the longest that a standardised row's gradient is taken to be.
+    longest_square: f64,
 }
 
 impl Recipe {
@@ -64,7 +66,7 @@ impl Recipe {
         });
         // Each round is then close to one step on all rows, which bears larger and prompter steps.
         let is_bold = table || private;
-        let (learns_risks, weights) = (table || classes == 2, network.weight_places());
+        let (learns_risks, weights) = (table || classes <= 2, network.weight_places());
         // Logistic regression has one optimum, which is far off where columns are alike. Hidden
         // layers that go far fit a table's accidents, unless noise makes their prior stronger.
         let distance = match (private, table && weights.len() == 1) {
@@ -111,7 +113,8 @@ impl Recipe {
                 .filter(|it| latent.iter().all(|own| own.0 != *it))
                 .collect(),
             latent,
-            row_width: job.schema().width(),
+            longest_square: (job.schema().width() + 1) as f64
+                * if classes == 0 { LONGEST_ERROR * LONGEST_ERROR } else { 2.0 },
         }
     }
 
@@ -141,11 +144,11 @@ impl Recipe {
     }
 
     /// About what a gradient of the full clipped length stands for. A standardised row's longest
-    /// is √2 times its own length.
+    /// is √2 times its own length, or for a number the longest error times that.
     pub fn clipped_length(&self) -> f64 {
         match self.clipping {
             Clipping::At(clip) => clip.into(),
-            Clipping::Even => (2.0 * (self.row_width + 1) as f64).sqrt(),
+            Clipping::Even => self.longest_square.sqrt(),
         }
     }
 
@@ -235,10 +238,20 @@ fn check_start(
     let [head] = &network.heads[..] else { return Err("it must have exactly one output".into()) };
     let scores = widths[head.value];
     let (count, named) = (classes.len(), &head.classes);
+    ensure!(network.parameter_count() != 0, "it has no dense or convolution layer to train");
+    if count == 0 {
+        let is_number = matches!(head.ending, Ending::Open | Ending::Regression)
+            && (scores, head.transform) == (1, Transform::Identity);
+        ensure!(
+            is_number,
+            "for a target it must give one number, with no curve or decision at its end"
+        );
+        super::target::append_scaling(&mut network, 1.0, 0.0);
+        return Ok(network);
+    }
     ensure!(scores.max(2) == count, "it gives {scores} scores, but there are {count} classes");
     let names_fit = named.is_empty() || named == classes;
     ensure!(names_fit, "its classes are {named:?}, but the job's are {classes:?}");
-    ensure!(network.parameter_count() != 0, "it has no dense or convolution layer to train");
     network.heads[0].make_classifier();
     Ok(network)
 }

@@ -28,7 +28,8 @@ const PRIVATE_CANDIDATES: usize = 2;
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Task {
     Units,
-    /// The rows of each class; without an epsilon, then also all rows, and those not of bytes.
+    /// The rows of each class; without an epsilon, then also all rows, and those not of bytes. For
+    /// a number, the target's sums stand for the classes', or under an epsilon all rows do.
     Census,
     Survey(Look),
     Moments,
@@ -52,7 +53,8 @@ pub(super) fn of(job: &Job, network: &Network, recipe: &Recipe) -> Vec<(Task, St
 
     let mut tasks = Vec::from_iter(units::step(job, UNITS_SHARE).map(|step| (Task::Units, step)));
     if is_private {
-        let census = whole("the rows of each class", Width::U64, classes);
+        let purpose = if classes == 0 { "the rows" } else { "the rows of each class" };
+        let census = whole(purpose, Width::U64, classes.max(1));
         tasks.push((Task::Census, census.exposed(CENSUS_SHARE, 1.0)));
         tasks.push((Task::Moments, moments::first_step(job, MOMENTS_SHARE)));
         tasks.push((Task::Distances, moments::second_step(job, DISTANCES_SHARE)));
@@ -62,8 +64,11 @@ pub(super) fn of(job: &Job, network: &Network, recipe: &Recipe) -> Vec<(Task, St
             .exposed(share / f64::from(recipe.rounds), libm::hypot(CLIP_UNITS, LOSS_UNITS));
         tasks.extend((1..=recipe.rounds).map(|it| (Task::Gradient(it), step.clone().in_round(it))));
     } else {
-        let purpose = "the rows, and roughly those of each class";
-        tasks.push((Task::Census, whole(purpose, Width::U64, (classes + 2) * wide::WORDS)));
+        let purpose = match classes {
+            0 => "the rows, their targets and the squares of those",
+            _ => "the rows, and roughly those of each class",
+        };
+        tasks.push((Task::Census, whole(purpose, Width::U64, (classes.max(2) + 2) * wide::WORDS)));
         let (survey, looks) =
             (super::survey(job), [Look::Magnitudes, Look::Histogram, Look::Closer, Look::Closer]);
         tasks.extend(looks.map(|look| (Task::Survey(look), survey.step(look))));

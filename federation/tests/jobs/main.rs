@@ -4,9 +4,11 @@ mod cards;
 mod cheap;
 mod mistakes;
 mod network;
+mod numbers;
 mod risks;
 mod statistics;
 mod sums;
+mod trees;
 mod validation;
 
 use std::path::Path;
@@ -35,11 +37,15 @@ fn private_job(ranges: &str, model: &str, epsilon: u32, rows: u32) -> Schedule {
 }
 
 fn job(data: &str, model: &str, privacy: &str) -> Schedule {
+    any_job(&format!("classes = [0, 1]\n{data}"), model, privacy).unwrap()
+}
+
+fn any_job(data: &str, model: &str, privacy: &str) -> Result<Schedule, Error> {
     let text = format!(
         "name = 'test'\ncoordinator = 'k'\nsites = {{ a = 'a', b = 'b', c = 'c' }}
-        [data]\nclasses = [0, 1]\n{data}\n[model]\n{model}\n[privacy]\n{privacy}"
+        [data]\n{data}\n[model]\n{model}\n[privacy]\n{privacy}"
     );
-    Schedule::federated(&Job::parse(&text, Path::new("")).unwrap()).unwrap()
+    Schedule::federated(&Job::parse(&text, Path::new(""))?)
 }
 
 /// `a` is from 50 to 90, and the log odds rise by 0.1 with each unit of it, from `odds_at_70`.

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use tacita_federation::scrutiny::{Concern, Readings};
 use tacita_federation::{Bulk, SecretRng, fixed, wide};
-use tacita_models::training::{self, Clipping, Labelled, Steady};
+use tacita_models::training::{self, Clipping, Label, Labelled, Steady};
 
 use super::*;
 
@@ -453,7 +453,7 @@ fn weights_that_amplify_rounding_do_not_break_the_clip() {
     parameters[64..72].fill(1.0);
     network.set_parameters(&parameters);
     let sum = |rows: usize| {
-        let (values, labels) = (vec![1.0; 8 * rows], vec![0; rows]);
+        let (values, labels) = (vec![1.0; 8 * rows], vec![Label::Class(0); rows]);
         Steady::new(&network)
             .clipped_gradient(Labelled { values: &values, labels: &labels }, Clipping::At(0.01))
             .sum

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use tacita_plan::geometry::Geometry;
 
-use super::loss;
+use super::loss::{self, Label};
 use crate::float::convolution::{of_group, outer_products, unfold};
 use crate::float::numbers::add;
 use crate::float::{Network, Operation, Trace};
@@ -30,7 +30,12 @@ pub(super) struct Layer<'a> {
 
 impl<'a> Pass<'a> {
     /// Goes back from `trace`; for `adjust`, see [`Network::backward`].
-    pub fn new(network: &'a Network, trace: Trace, labels: &[u32], adjust: fn(&mut [f32])) -> Self {
+    pub fn new(
+        network: &'a Network,
+        trace: Trace,
+        labels: &[Label],
+        adjust: fn(&mut [f32]),
+    ) -> Self {
         let mut slopes: Vec<Vec<f32>> = vec![Vec::new()];
         for (node, value) in network.nodes.iter().zip(&trace.values[1..]) {
             let trained = matches!(node.operation, Operation::Linear { .. })
@@ -39,12 +44,12 @@ impl<'a> Pass<'a> {
         }
         let head = network.heads[0].value;
         slopes[head].clone_from(&trace.values[head]);
-        let losses = loss::cross_entropy(&mut slopes[head], labels);
+        let losses = loss::losses(&mut slopes[head], labels);
         network.backward(&trace, &mut slopes, adjust);
         Self { network, values: trace.values, slopes, losses }
     }
 
-    /// The slopes of one row's scores: its chances, less 1 for its class.
+    /// The slopes of one row's scores: its chances, less 1 for its class; or its error.
     pub fn errors(&self, row: usize) -> &[f32] {
         let all = &self.slopes[self.network.heads[0].value];
         let width = all.len() / self.losses.len();

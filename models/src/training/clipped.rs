@@ -6,12 +6,16 @@
 
 use nalgebra::DMatrixView;
 
+use super::Label;
 use super::backward::{Layer, Pass};
 use crate::float::convolution::{is_dense, outer_products};
 use crate::float::numbers::tame;
 
 /// The length of a gradient that reaches the clip norm.
 pub const CLIP_UNITS: f64 = (1 << 30) as f64;
+
+/// Under [`Clipping::Even`], a number's error counts up to this (Huber 1964).
+pub const LONGEST_ERROR: f64 = 2.0;
 
 /// The length of a dense layer's input. Most units go to the slopes, which a low risk makes small.
 const INPUT_UNITS: f64 = (1 << 14) as f64;
@@ -73,8 +77,9 @@ impl<'a> Part<'a> {
 }
 
 /// The length of a row's `errors`, as a part of the longest that another label would give.
-fn surprise(errors: &[f32], label: u32) -> f64 {
+fn surprise(errors: &[f32], label: Label) -> f64 {
     let length = squared_length(errors);
+    let Label::Class(label) = label else { return length.sqrt() / LONGEST_ERROR };
     if let [_] = errors {
         return length.sqrt() / length.sqrt().max(1.0 - length.sqrt());
     }
@@ -84,7 +89,7 @@ fn surprise(errors: &[f32], label: u32) -> f64 {
 }
 
 /// Over the first rows of a steady `pass`, one for each label. Doubles hold that sum exactly.
-pub(super) fn sum(pass: &Pass, labels: &[u32], clipping: Clipping) -> Vec<i64> {
+pub(super) fn sum(pass: &Pass, labels: &[Label], clipping: Clipping) -> Vec<i64> {
     let layers = &pass.layers();
     let mut sum = vec![0.0; layers.last().map_or(0, |layer| layer.parameters.end)];
     let mut factors = vec![(Vec::new(), Vec::new()); layers.len()];

@@ -1,4 +1,4 @@
-//! A fresh classifier from a list such as `["conv 16 5", "relu", "maxpool 2", "dense 64", "relu"]`.
+//! A fresh network from a list such as `["conv 16 5", "relu", "maxpool 2", "dense 64", "relu"]`.
 
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
@@ -25,7 +25,8 @@ pub struct LayerError {
 }
 
 /// `input_shape` is a length, or channels, height and width. The first node is an [`Operation::Affine`]
-/// that changes nothing, for the caller's scaling; the last gives a score for each class.
+/// that changes nothing, for the caller's scaling; the last gives a score for each class, or with 0
+/// `classes` one number.
 pub fn from_layers(
     input_shape: &[usize],
     layers: &[String],
@@ -33,7 +34,7 @@ pub fn from_layers(
     seed: u64,
 ) -> Result<Network, LayerError> {
     let mut builder = Builder::new(input_shape, seed);
-    let output = format!("dense {classes}");
+    let output = format!("dense {}", classes.max(1));
     for (number, layer) in (1..).zip(layers.iter().chain([&output])) {
         // Small first scores keep the early steps from undoing random ones.
         let gain = if number > layers.len() { 0.1 } else { 1.0 };
@@ -44,7 +45,11 @@ pub fn from_layers(
         added.map_err(|problem| LayerError { number, layer: layer.clone(), problem })?;
     }
 
-    let head = Head::new("probabilities", builder.network.nodes.len(), Transform::Softmax);
+    let (name, transform) = match classes {
+        0 => ("value", Transform::Identity),
+        _ => ("probabilities", Transform::Softmax),
+    };
+    let head = Head::new(name, builder.network.nodes.len(), transform);
     Ok(Network { heads: vec![head], is_own: true, ..builder.network })
 }
 

@@ -1,25 +1,39 @@
-//! The classification loss. It takes the same steps for any scores, which the system's `exp` and
-//! `ln` do not.
+//! The losses of classes and of numbers. They take the same steps for any scores, which the system's
+//! `exp` and `ln` do not.
 
 use std::f64::consts::LN_2;
 
-use crate::float::numbers::keep_if;
+use crate::float::numbers::{keep_if, tame};
 
 /// A class this far behind the best has a chance of 0. Left alone, tiny chances turn into
 /// subnormal numbers, which are very slow.
 const HOPELESS: f32 = -27.0;
 
-/// Gives each row's cross-entropy, and replaces its scores by the loss's derivative in them.
-pub(super) fn cross_entropy(scores: &mut [f32], labels: &[u32]) -> Vec<f32> {
+/// What a row's scores should be.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Label {
+    /// From 0. Its loss is the cross-entropy, of a logit for each class or of one for two.
+    Class(u32),
+    /// With a deviation of about 1 over the rows. Its loss is half the squared error of one score.
+    Number(f32),
+}
+
+/// Gives each row's loss, and replaces its scores by the loss's derivative in them.
+pub fn losses(scores: &mut [f32], labels: &[Label]) -> Vec<f32> {
     let Some(width) = scores.len().checked_div(labels.len()) else { return Vec::new() };
-    let of_row = |(scores, &label): (&mut [f32], &u32)| {
-        if let [logit] = scores {
+    let of_row = |(scores, &label): (&mut [f32], &Label)| match (label, scores) {
+        (Label::Class(class), [logit]) => {
             let mut pair = [0.0, *logit];
-            let loss = of_scores(&mut pair, label as usize);
+            let loss = of_scores(&mut pair, class as usize);
             *logit = pair[1];
-            return loss;
+            loss
         }
-        of_scores(scores, label as usize)
+        (Label::Class(class), scores) => of_scores(scores, class as usize),
+        (Label::Number(number), scores) => {
+            scores[0] -= number;
+            tame(scores);
+            scores[0] * scores[0] / 2.0
+        }
     };
     scores.chunks_exact_mut(width).zip(labels).map(of_row).collect()
 }

@@ -1,4 +1,4 @@
-//! Gradients of a float network's classification loss.
+//! Gradients of a float network's loss.
 //!
 //! The trainable *parameters* are the weights and then the bias of each linear node, in node order,
 //! as one flat vector. Everything else, such as input scaling, stays as it is.
@@ -13,8 +13,9 @@ mod steady;
 
 use std::ops::Range;
 
-pub use clipped::{CLIP_UNITS, Clipping};
+pub use clipped::{CLIP_UNITS, Clipping, LONGEST_ERROR};
 pub use layers::{LayerError, from_layers};
+pub use loss::{Label, losses};
 use rayon::prelude::*;
 pub use steady::Steady;
 
@@ -25,24 +26,24 @@ use crate::float::{Network, Node, Operation, convolution};
 const DENSE_BLOCK_ROWS: usize = 128;
 const CONVOLUTION_BLOCK_ROWS: usize = 8;
 
-/// Rows without gaps, one after another, and the class of each.
+/// Rows without gaps, one after another, and the label of each.
 #[derive(Clone, Copy)]
 pub struct Labelled<'a> {
     /// Each row is as wide as the network's input.
     pub values: &'a [f32],
-    /// Classes count from 0.
-    pub labels: &'a [u32],
+    /// All classes, or all numbers.
+    pub labels: &'a [Label],
 }
 
 /// The loss of each row, and the sum of their gradients.
 pub struct Gradient<T> {
-    /// Cross-entropies, in the order of the rows.
+    /// In the order of the rows.
     pub losses: Vec<f32>,
     /// In the order of [`Network::parameters`].
     pub sum: Vec<T>,
 }
 
-/// The methods that take rows need one head, with a score for each class or one for two classes.
+/// The methods that take rows need one head, with a score for each class or one for two classes or a number.
 impl Network {
     /// The weights and then the bias of each linear node, as one flat vector.
     pub fn parameters(&self) -> Vec<f32> {
@@ -93,9 +94,9 @@ impl Network {
         (geometry.outputs() == bias.len()).then(|| start..start + bias.len())
     }
 
-    /// The cross-entropy of each row.
+    /// The loss of each row.
     pub fn losses(&self, rows: Labelled) -> Vec<f32> {
-        loss::cross_entropy(&mut self.binarised().scores(rows.values)[0], rows.labels)
+        losses(&mut self.binarised().scores(rows.values)[0], rows.labels)
     }
 
     /// The result does not depend on the number of cores.

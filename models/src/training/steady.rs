@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use super::backward::Pass;
 use super::clipped::{self, Clipping};
-use super::{Gradient, Labelled, loss};
+use super::{Gradient, Label, Labelled, loss};
 use crate::float::numbers::tame;
 use crate::float::pieces::Pieces;
 use crate::float::{Activation, Curve, Network, Operation, Trace};
@@ -47,7 +47,7 @@ impl Steady {
     pub fn clipped_gradient(&self, rows: Labelled, clipping: Clipping) -> Gradient<i64> {
         self.network.by_blocks(rows, self.block_rows(), |block| {
             let (count, mut labels) = (block.labels.len(), block.labels.to_vec());
-            labels.resize(self.block_rows(), 0);
+            labels.resize(self.block_rows(), Label::Class(0));
             let pass = Pass::new(&self.network, self.trace(block.values), &labels, tame);
             let sum = clipped::sum(&pass, block.labels, clipping);
             Gradient { losses: pass.losses[..count].to_vec(), sum }
@@ -56,20 +56,23 @@ impl Steady {
 
     /// For each row, the chance of each class.
     pub fn chances(&self, rows: &[f32]) -> Vec<Vec<f32>> {
+        let mut all = self.scores(rows);
+        for scores in &mut all {
+            if let [logit] = scores[..] {
+                *scores = vec![0.0, logit];
+            }
+            loss::softmax(scores);
+        }
+        all
+    }
+
+    /// For each row, its scores.
+    pub fn scores(&self, rows: &[f32]) -> Vec<Vec<f32>> {
         let (head, widths) = (self.network.heads[0].value, self.network.widths());
         let of_block = |block: &[f32]| {
             let scores = self.trace(block).values.swap_remove(head);
-            let of_row = |scores: &[f32]| {
-                let mut chances =
-                    if let [logit] = *scores { vec![0.0, logit] } else { scores.into() };
-                loss::softmax(&mut chances);
-                chances
-            };
-            scores
-                .chunks(widths[head])
-                .take(block.len() / widths[0])
-                .map(of_row)
-                .collect::<Vec<_>>()
+            let rows = scores.chunks(widths[head]).take(block.len() / widths[0]);
+            rows.map(<[f32]>::to_vec).collect::<Vec<_>>()
         };
         rows.par_chunks(self.block_rows() * widths[0]).flat_map_iter(of_block).collect()
     }

@@ -45,18 +45,24 @@ fn branching() -> Network {
 }
 
 /// Networks with random parameters, each with 11 rows.
-fn cases() -> impl Iterator<Item = (Network, Vec<f32>, Vec<u32>)> {
+fn cases() -> impl Iterator<Item = (Network, Vec<f32>, Vec<Label>)> {
     let networks = [
         build(&[5], ""),
         build(&[7], "dense 9,relu,dense 8,leakyrelu,dense 2,sigmoid"),
         build(&[2, 9, 8], "conv 6 3 1 1,tanh,maxpool 2,conv 3 2 2,softplus,avgpool 2,flatten"),
         Ok(branching()),
+        from_layers(&[4], &["dense 5".into(), "tanh".into()], 0, 0),
     ];
     networks.into_iter().map(|network| {
         let mut network = network.unwrap();
         network.set_parameters(&random(network.parameter_count(), 1));
         let values = random(11 * network.widths()[0], 2);
-        (network, values, (0..11).map(|row| row % 2).collect())
+        let label = |row: u32| match network.heads[0].transform {
+            Transform::Identity => Label::Number(row as f32 / 2.0 - 2.5),
+            _ => Label::Class(row % 2),
+        };
+        let labels = (0..11).map(label).collect();
+        (network, values, labels)
     })
 }
 
@@ -136,7 +142,7 @@ fn no_weights_lead_a_steady_network_to_a_slow_number() {
 fn a_row_that_overflows_is_worked_like_any_other() {
     let mut network = build(&[1], "").unwrap();
     network.set_parameters(&[3e38, -3e38, 0.0, 0.0, 0.0, 0.0]);
-    let rows = Labelled { values: &[9.0], labels: &[1] };
+    let rows = Labelled { values: &[9.0], labels: &[Label::Class(1)] };
     let sum = Steady::new(&network).clipped_gradient(rows, Clipping::At(1.0)).sum;
     assert!(length(sum.into_iter().map(|x| x as f64)) > 0.99 * CLIP_UNITS);
 }
@@ -144,7 +150,8 @@ fn a_row_that_overflows_is_worked_like_any_other() {
 #[test]
 fn under_even_clipping_the_true_risk_makes_the_gradients_cancel() {
     let mut network = from_layers(&[2], &["dense 3".into(), "tanh".into()], 2, 0).unwrap();
-    let (values, labels) = ([0.7, -2.0].repeat(50), (0..50).map(|it| u32::from(it == 0)));
+    let (values, labels) =
+        ([0.7, -2.0].repeat(50), (0..50).map(|it| Label::Class(u32::from(it == 0))));
     let scores = network.scores(&values[..2]).remove(0);
     let mut parameters = network.parameters();
     parameters[network.score_biases().unwrap()][0] += scores[1] - scores[0] + 49f32.ln();
@@ -161,7 +168,7 @@ fn under_even_clipping_the_true_risk_makes_the_gradients_cancel() {
 fn only_the_signs_of_latent_weights_count() {
     let mut network = build(&[2, 4, 4], "binary conv 3 2,sign,binary dense 5,relu").unwrap();
     network.round_activations(3);
-    let (values, labels) = (random(11 * 32, 2), [1; 11]);
+    let (values, labels) = (random(11 * 32, 2), [Label::Class(1); 11]);
     let gradients = |network: &Network| {
         let rows = Labelled { values: &values, labels: &labels };
         let steady = Steady::new(network).clipped_gradient(rows, Clipping::Even);

@@ -253,8 +253,8 @@ pub fn table(job: &Job, without_outcome: f64, tallies: &[Tally]) -> Table {
     table
 }
 
-/// The table that follows from noisy sums over `rows` rows: for each of a row's values, whether it is
-/// missing, the value and its square, all mapped to -1..1.
+/// The table that follows from noisy sums over `rows` rows: for each of a row's values and any
+/// target, whether it is missing, the value and its square, all mapped to -1..1.
 pub(crate) fn table_of_moments(job: &Job, rows: f64, sums: &[[f64; 3]], noise: f64) -> Table {
     let mut rest = sums.iter();
     let column = |column: &Column| {
@@ -266,8 +266,6 @@ pub(crate) fn table_of_moments(job: &Job, rows: f64, sums: &[[f64; 3]], noise: f
             _ => own.map(|&[missing, total, _]| (rows - missing).midpoint(total)).collect(),
         }
     };
-    // Nothing is known of a target.
-    let mut columns: Vec<Vec<f64>> = job.schema().columns().iter().map(column).collect();
-    columns.resize(job.described_columns().len(), vec![rows, 0.0, f64::INFINITY]);
+    let columns = job.described_columns().iter().map(column).collect();
     table(job, 0.0, &[Tally { rows, columns, noise }])
 }
