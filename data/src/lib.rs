@@ -19,8 +19,8 @@ mod schema;
 
 #[cfg(feature = "files")]
 pub use files::{
-    Batch, Description, Element, Error, Label, Reader, Refusal, Request, Result, RowName, describe,
-    images_in, row_shape,
+    Batch, Description, Element, Error, Label, Reader, Refusal, Request, Result, RowName, Sampled,
+    describe, images_in, row_shape, sample,
 };
 #[cfg(feature = "files")]
 pub use files::{NamedArray, Values, read_archive};

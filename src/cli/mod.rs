@@ -14,6 +14,7 @@ mod demo;
 mod evaluate;
 mod export;
 mod figures;
+mod init;
 mod inspect;
 mod join;
 mod keygen;
@@ -102,6 +103,8 @@ enum Command {
     Compile(compile::Args),
     /// Show what a client gets to see of a model, and what a query costs
     Inspect(inspect::Args),
+    /// Write a first job file, from a sample table and the parties' .pub files
+    Init(init::Args),
     /// Train a job's model on this machine
     Train(train::Args),
     /// Run a federated job for the sites in its roster
@@ -129,6 +132,7 @@ impl Command {
             Self::Completions(args) => completions::run(args),
             Self::Compile(args) => compile::run(args),
             Self::Inspect(args) => inspect::run(args),
+            Self::Init(args) => init::run(args),
             Self::Train(args) => train::run(args),
             Self::Coordinate(args) => coordinate::run(args, guard),
             Self::Join(args) => join::run(args, guard),

@@ -6,6 +6,7 @@ mod compile;
 mod evaluate;
 mod federation;
 mod format1;
+mod init;
 mod keygen;
 mod outputs;
 mod photos;

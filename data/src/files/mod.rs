@@ -19,6 +19,7 @@ use error::{Checked, Problem, refuse};
 pub use error::{Error, Result};
 pub use images::images_in;
 use labels::Classes;
+pub use table::sample::Sampled;
 
 use crate::{Rows, Schema, limits};
 
@@ -96,6 +97,15 @@ pub fn describe(path: &Path) -> Result<Description> {
         Kind::Images => images::describe(path),
     });
     description.map_err(|problem| problem.in_file(path))
+}
+
+/// The first rows of a table that must have the `wanted` columns, as texts.
+pub fn sample(path: &Path, wanted: &[&str]) -> Result<Vec<Sampled>> {
+    let sample = Kind::of(path).and_then(|kind| match kind {
+        Kind::Table(format) => table::sample::sample(path, format, wanted),
+        _ => refuse!("this is no table"),
+    });
+    sample.map_err(|problem| problem.in_file(path))
 }
 
 /// The shape of the rows that a NumPy file has for the input of this name, if it has any.

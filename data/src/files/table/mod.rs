@@ -4,6 +4,7 @@ mod cells;
 mod header;
 mod number;
 mod records;
+pub(crate) mod sample;
 mod workbook;
 
 use std::path::Path;
