@@ -13,7 +13,7 @@ pub fn join(job: &Agreement, options: &SiteOptions, input: Input) -> Result<Outc
     let (participant, levels) = open(job, options, input)?;
     output::note(format_args!("connecting to {}", options.server));
     let mut shown = String::new();
-    let Finished { outcome, concerns, rows, confirmed, .. } =
+    let Finished { outcome, concerns, rows, lost_rounds, confirmed, .. } =
         participant.run(|event| match event {
             Event::Connected => output::note("joined"),
             Event::Disconnected(why) => {
@@ -30,6 +30,12 @@ pub fn join(job: &Agreement, options: &SiteOptions, input: Input) -> Result<Outc
             "the coordinator went away after the final model was made; if it still waits for this \
              site, run this command again",
         );
+    }
+    if let [first, ..] = lost_rounds[..] {
+        let (lost, all) = (lost_rounds.len(), job.rounds());
+        output::note(format_args!(
+            "{lost} of {all} rounds were given up or rolled back, round {first} first"
+        ));
     }
     if let Some([all, own]) = rows {
         output::note(format_args!(

@@ -88,6 +88,8 @@ pub struct Finished {
     pub concerns: Vec<Concern>,
     /// The training rows that all sites have declared, and this site's own, where a round showed them.
     pub rows: Option<[f64; 2]>,
+    /// The rounds that were given up or rolled back. A coordinator can give up any that it dislikes.
+    pub lost_rounds: Vec<u32>,
     /// False if the coordinator was gone before it said that it has the last sum.
     pub confirmed: bool,
     /// Over all connections of this run.
@@ -218,7 +220,9 @@ impl Participant {
         let mut concerns = readings.concerns(job);
         concerns.extend(outcome.model().and_then(|model| self.trial.concern(job, model)));
         let (rows, confirmed) = (readings.rows(), self.memory.is_finished());
-        Ok(Finished { outcome, concerns, rows, confirmed, traffic: self.traffic })
+        let rounds = self.transcript.coordinator().report().rounds.iter();
+        let lost_rounds = rounds.filter(|it| it.rolled_back.is_some()).map(|it| it.round).collect();
+        Ok(Finished { outcome, concerns, rows, lost_rounds, confirmed, traffic: self.traffic })
     }
 
     /// One connection, from dialling to the end of the job or an error.

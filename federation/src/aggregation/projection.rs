@@ -8,7 +8,7 @@
 //! shrunk in rows, whose words go to the same bucket together. Each of the two stages loses a vector
 //! once in 2¹²⁸.
 
-use bytemuck::{cast_slice, zeroed_vec};
+use bytemuck::cast_slice;
 use tacita_crypto::primitives::{Block, Prg};
 
 use super::Word;
@@ -22,6 +22,11 @@ const LONG: usize = 4 * WORDS * LANES;
 /// So many rows stay in the second cache, while one set of buckets after another is in the first.
 const TILE_ROWS: usize = 2048;
 const BUCKETS: usize = 1 << u8::BITS;
+
+/// None straddles a cache line.
+#[derive(Clone)]
+#[repr(align(64))]
+struct Buckets<W, const N: usize>([[W; N]; BUCKETS]);
 
 /// The same `seed` and length give the same map.
 pub(super) fn project<W: Word>(vector: &[W], seed: [Block; 2]) -> Vec<W> {
@@ -37,21 +42,21 @@ pub(super) fn project<W: Word>(vector: &[W], seed: [Block; 2]) -> Vec<W> {
 
 /// The sums of [`WORDS`] random subsets of `rows`. Only `choices`, which are public, pick addresses.
 fn subset_sums<W: Word, const N: usize>(rows: &[[W; N]], choices: &mut Prg) -> Vec<[W; N]> {
-    let mut sets: Vec<[[W; N]; BUCKETS]> = zeroed_vec(WORDS / u8::BITS as usize);
+    let mut sets = vec![Buckets([[W::zeroed(); N]; BUCKETS]); WORDS / u8::BITS as usize];
     let mut blocks = vec![Block::ZERO; rows.len().min(TILE_ROWS)];
     for tile in rows.chunks(TILE_ROWS) {
         let blocks = &mut blocks[..tile.len()];
         blocks.fill(Block::ZERO);
         choices.mask(blocks);
         let bytes = cast_slice::<_, u8>(blocks).chunks_exact(tile.len());
-        for (buckets, bytes) in sets.iter_mut().zip(bytes) {
+        for (Buckets(buckets), bytes) in sets.iter_mut().zip(bytes) {
             for (row, &byte) in tile.iter().zip(bytes) {
                 add(&mut buckets[usize::from(byte)], *row);
             }
         }
     }
     let mut sums = Vec::with_capacity(WORDS);
-    for buckets in &mut sets {
+    for Buckets(buckets) in &mut sets {
         // The upper half has the top bit set. Adding it to the lower half drops that bit.
         for half in (0..u8::BITS).rev().map(|bit| 1 << bit) {
             let (lower, upper) = buckets[..2 * half].split_at_mut(half);

@@ -44,6 +44,12 @@ pub fn product(left: &DMatrix<f32>, right: &DMatrix<f32>) -> DMatrix<f32> {
 /// Adds `left` times the transpose of `right` to `sums`. None has gaps, and the factors have `depth` columns.
 pub(crate) fn multiply_transposed_add(depth: usize, left: &[f32], right: &[f32], sums: &mut [f32]) {
     let (rows, width) = (left.len() / depth, right.len() / depth);
+    if depth == 1 {
+        for (sums, factor) in sums.chunks_mut(rows).zip(right) {
+            sums.iter_mut().zip(left).for_each(|(sum, left)| *sum += left * factor);
+        }
+        return;
+    }
     let mut turned = Vec::new();
     for (left, right) in left.chunks(DEPTH * rows).zip(right.chunks(DEPTH * width)) {
         let depth = left.len() / rows;

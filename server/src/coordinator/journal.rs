@@ -22,10 +22,16 @@ struct Head {
     width: Option<Width>,
 }
 
+/// One record's place in the folder.
+#[derive(Clone, Copy, Default)]
+struct Slot {
+    step: Option<u32>,
+    bytes: usize,
+}
+
 pub(super) struct Journal {
     pub folder: Folder,
-    /// The step whose record each slot holds.
-    slots: Vec<Option<u32>>,
+    slots: Vec<Slot>,
     /// Sites that keep up need no other.
     latest: Option<Record>,
 }
@@ -43,7 +49,8 @@ impl Journal {
         let mut folder = Folder::open(path, agreement.roster().job())?;
         let (mut transcript, mut slots) = (folder.transcript(agreement)?, Vec::new());
         while let Some(stored) = folder.read(&name(slots.len()))? {
-            slots.push(postcard::take_from_bytes::<Head>(&stored).ok().map(|(head, _)| head.step));
+            let step = postcard::take_from_bytes::<Head>(&stored).ok().map(|(head, _)| head.step);
+            slots.push(Slot { step, bytes: stored.len() });
         }
         let mut journal = Self { folder, slots, latest: None };
         while let Some(record) = journal.first_from(transcript.position())? {
@@ -56,7 +63,8 @@ impl Journal {
 
     /// The earliest record that is kept of `step` or a later one.
     pub fn first_from(&mut self, step: u32) -> tacita_federation::Result<Option<Record>> {
-        let held = self.slots.iter().enumerate().filter_map(|(slot, &held)| Some((held?, slot)));
+        let held =
+            self.slots.iter().enumerate().filter_map(|(slot, held)| Some((held.step?, slot)));
         let Some((step, slot)) = held.filter(|&(held, _)| held >= step).min() else {
             return Ok(None);
         };
@@ -72,23 +80,30 @@ impl Journal {
 
     /// Stores `record`, in place of any from before the step `floor`.
     pub fn append(&mut self, record: Record, floor: u32) -> io::Result<()> {
-        let free = self.slots.iter().position(|held| held.is_none_or(|step| step < floor));
-        let slot = free.unwrap_or(self.slots.len());
         let words = record.claim.as_deref().map(Claim::words);
         let (evidence, width) = (record.evidence.clone(), words.map(Words::width));
         let head = postcard::to_stdvec(&Head { step: record.step, evidence, width });
         let words = words.map(Words::to_le_bytes).unwrap_or_default();
+        // A file that need not grow is written soonest.
+        let is_free = |&slot: &usize| self.slots[slot].step.is_none_or(|step| step < floor);
+        let free = (0..self.slots.len()).filter(is_free);
+        let slot = free
+            .min_by_key(|&slot| self.slots[slot].bytes.abs_diff(words.len()))
+            .unwrap_or(self.slots.len());
         self.folder.write(&name(slot), &[&head.expect("a record serialises"), &words])?;
-        self.slots.resize(self.slots.len().max(slot + 1), None);
-        (self.slots[slot], self.latest) = (Some(record.step), Some(record));
+        self.slots.resize(self.slots.len().max(slot + 1), Slot::default());
+        self.slots[slot] = Slot { step: Some(record.step), bytes: words.len() };
+        drop(words);
+        self.latest = Some(record);
         Ok(())
     }
 
     /// Forgets the latest record, which no site may have been sent.
     pub fn retract(&mut self) -> io::Result<()> {
         let Some(Record { step, .. }) = self.latest.take() else { return Ok(()) };
-        let slot = self.slots.iter().position(|&held| held == Some(step)).expect("it is stored");
-        self.slots[slot] = None;
+        let slot =
+            self.slots.iter().position(|held| held.step == Some(step)).expect("it is stored");
+        self.slots[slot].step = None;
         self.folder.write(&name(slot), &[])
     }
 
