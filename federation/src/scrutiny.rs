@@ -91,11 +91,16 @@ impl Readings {
         self.long_rounds += u32::from(times > LONGER);
         self.most_times = self.most_times.max(times);
         let Some(rows) = rows else { return };
-        if self.most_rows.is_none_or(|[most, _]| rows > most) {
-            self.most_rows = Some([rows, own_rows]);
-        }
+        self.count(rows, own_rows);
         if rows < own_rows {
             self.too_few_rows = Some([rows, own_rows]);
+        }
+    }
+
+    /// Takes in the rows that a sum has `declared`, of a job without rounds too. It may have set some aside.
+    pub fn count(&mut self, declared: f64, own: f64) {
+        if self.most_rows.is_none_or(|[most, _]| declared > most) {
+            self.most_rows = Some([declared, own]);
         }
     }
 
@@ -130,13 +135,16 @@ impl Readings {
 pub struct Trial {
     values: Vec<f32>,
     labels: Vec<u32>,
+    /// All of the site's training rows.
+    pub rows: usize,
 }
 
 impl Trial {
-    /// It is empty unless the rows have classes.
+    /// It has nothing to try unless the rows have classes.
     pub fn of(input: &Input) -> Self {
         let mut trial = Self::default();
         let Input::Rows { training, test } = input else { return trial };
+        trial.rows = training.rows.len();
         for examples in test.iter().chain([training]) {
             let most = (TRIED_VALUES / examples.rows.width().max(1)).clamp(1, TRIED_ROWS);
             let stride = examples.rows.len().div_ceil(most / 2 + 1).max(1);

@@ -114,10 +114,6 @@ impl Memory {
         self.folder.keep_milestone(transcript).map_err(Error::Save)
     }
 
-    pub fn readings(&self) -> &Readings {
-        &self.standing.readings
-    }
-
     pub fn readings_mut(&mut self) -> &mut Readings {
         &mut self.standing.readings
     }

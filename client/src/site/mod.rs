@@ -86,7 +86,7 @@ pub struct Finished {
     /// Signs that some site's updates, rows or labels are not what they should be. They are for this
     /// site's operator: no other party is told, and the site has acted no differently.
     pub concerns: Vec<Concern>,
-    /// The training rows that all sites have declared, and this site's own, where a round showed them.
+    /// The training rows that all sites have declared, and this site's own, where a sum showed them.
     pub rows: Option<[f64; 2]>,
     /// The rounds that were given up or rolled back. A coordinator can give up any that it dislikes.
     pub lost_rounds: Vec<u32>,
@@ -216,11 +216,13 @@ impl Participant {
             None => self.transcript.outcome()?.product,
             Some(_) => self.transcript.stamp(outcome.product),
         };
-        let (job, readings) = (self.agreement.job(), self.memory.readings());
+        let (job, joint) = (self.agreement.job(), self.transcript.coordinator().report());
+        let readings = self.memory.readings_mut();
+        joint.rows.into_iter().for_each(|rows| readings.count(rows as f64, self.trial.rows as f64));
         let mut concerns = readings.concerns(job);
         concerns.extend(outcome.model().and_then(|model| self.trial.concern(job, model)));
         let (rows, confirmed) = (readings.rows(), self.memory.is_finished());
-        let rounds = self.transcript.coordinator().report().rounds.iter();
+        let rounds = joint.rounds.iter();
         let lost_rounds = rounds.filter(|it| it.rolled_back.is_some()).map(|it| it.round).collect();
         Ok(Finished { outcome, concerns, rows, lost_rounds, confirmed, traffic: self.traffic })
     }
