@@ -111,6 +111,7 @@ def same_bytes(shop: Workshop, folder: Path) -> Iterator[Line]:
         ("a network with tanh", job(HEART, network("dense 20", "tanh"), rounds=4), heart),
         ("a network at epsilon 4", job(HEART, network("dense 8", "sigmoid"), 4, 4), heart),
         ("a convolution", job(DIGITS, convolution, rounds=2), images),
+        ("logistic regression", job(HEART, "kind = 'logistic'"), heart),
         ("a WiSARD", job(HEART, "kind = 'wisard'"), heart),
     ]:
         files, _ = run(shop, sections, sites, MACHINES)

@@ -88,7 +88,7 @@ fn mistakes_are_named() {
         ("\"network\"", "\"wisard\"", "model.layers does not apply"),
         ("[privacy]", "[config]\nepochs = 1\n[privacy]", "[config] applies only to"),
         ("\"k2\"", "\"k1\"", "same key"),
-        ("c = \"k3\"\nd = \"k4\"\ne = \"k5\"", "", "at least 3"),
+        ("b = \"k2\"\nc = \"k3\"\nd = \"k4\"\ne = \"k5\"", "", "or 2 with an epsilon"),
     ];
     for (from, to, expected) in mistakes {
         let message = edited(from, to).err().expect(expected).to_string();

@@ -198,9 +198,9 @@ fn an_implausible_sum_is_rolled_back() {
 
 #[test]
 fn a_round_that_makes_the_held_out_loss_explode_is_rolled_back() {
-    // A huge bound makes a huge update plausible, and reversing that makes it harmful.
-    for (rounds, expected) in [(20, vec![3, 4]), (3, vec![3])] {
-        let training = format!("algorithm = 'fedavg'\nrounds = {rounds}\nlocal_steps = 20");
+    // Many steps and a large bound make a large update plausible, and reversing that makes it harmful.
+    for (rounds, expected) in [(6, vec![3, 4]), (3, vec![3])] {
+        let training = format!("algorithm = 'fedavg'\nrounds = {rounds}\nlocal_steps = 400");
         let schedule = schedule(&training, OPEN);
         let start = start_of(&schedule, 3);
         let report = run(&schedule, |request, sum| match sum {
@@ -210,7 +210,7 @@ fn a_round_that_makes_the_held_out_loss_explode_is_rolled_back() {
             }
             Words::U32(words) if request.step == start + 1 => {
                 let (values, [_, claim, _]) = words.split_last_chunk_mut().unwrap();
-                let reversed = |word: u32| -word.cast_signed().signum() << 26;
+                let reversed = |word: u32| -word.cast_signed().signum() << 23;
                 values.iter_mut().for_each(|word| *word = reversed(*word).cast_unsigned());
                 *claim = 1 << 20;
             }
