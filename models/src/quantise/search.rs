@@ -31,9 +31,10 @@ pub const START: Widths =
 const ESTIMATES: usize = 3;
 const TRIALS: usize = 5;
 const TRIALS_IF_LARGE: usize = 2;
-/// Close calls can ask more of a large network than any widths give. Its bytes are dear, so within
-/// its tolerance it stops at this many times the least error.
+/// Close calls can ask more of a large network than any widths give. Its bytes are dear, so it stops
+/// at this many times the least error, if that takes no more than this share of its tolerance.
 const NEAR_ENOUGH_IF_LARGE: f64 = 1.5;
+const COMFORTABLE: f64 = 0.5;
 /// How far the sums of a large network are narrowed for the sake of lattice products.
 const NARROWEST_LIMIT: u32 = 24;
 /// More fixed bits are used only if they leave at most this share of the squared error. A smaller
@@ -113,8 +114,9 @@ impl<'a> Search<'a> {
                 continue;
             };
             let error = yardstick.measure(goals, &candidate);
-            let is_near_enough =
-                floor > 1.0 && error > 1.0 && self.is_faithful(&candidate, yardstick);
+            let is_comfortable = |fit: &Fit| fit.error <= COMFORTABLE * fit.tolerance;
+            let is_near_enough = floor.min(error) > 1.0
+                && yardstick.fits(goals, &candidate).iter().all(is_comfortable);
             let cost = (self.cost)(&candidate.plan);
             let rank = (error.max(1.0), cost);
             if best.as_ref().is_none_or(|best| rank < best.0) {
