@@ -1,10 +1,11 @@
 //! A progress bar that holds up no work.
 
+use std::io::Write;
 use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
 use crate::output::note;
 use crate::{Error, Result};
@@ -12,6 +13,7 @@ use crate::{Error, Result};
 const REDRAW: Duration = Duration::from_millis(100);
 /// The positions of a bar.
 const LENGTH: u64 = 10_000;
+const ERASE_LINE: &[u8] = b"\r\x1b[2K";
 
 /// Standard error may be slow, or never read. So a thread of its own writes there, and no work
 /// waits for it or wakes it.
@@ -51,4 +53,12 @@ impl Bar {
         drop(self.running);
         self.thread.join().ok();
     }
+}
+
+/// Writes a note in the place of any bar, which is then drawn again below it.
+pub fn note_above(text: &str) {
+    if !ProgressDrawTarget::stderr().is_hidden() {
+        std::io::stderr().write_all(ERASE_LINE).ok();
+    }
+    note(text);
 }

@@ -12,8 +12,9 @@ use super::input::{Caption, Input};
 use super::masks::Masks;
 use super::table::{Cell, Format, Table};
 use super::{Args, no_answer};
+use crate::cli::bar::note_above;
 use crate::cli::cells::{cells, columns};
-use crate::output::{Destination, note};
+use crate::output::Destination;
 use crate::{Error, Result};
 
 pub struct Printer<'a> {
@@ -120,7 +121,7 @@ impl<'a> Printer<'a> {
             let why = EncodeError::Unusual { row: self.rows };
             let is_number = name == self.rows.to_string();
             let why = if is_number { why.to_string() } else { format!("{}: {why}", quoted(name)) };
-            note(no_answer(self.args, &why));
+            note_above(&no_answer(self.args, &why));
         }
     }
 
