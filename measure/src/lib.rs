@@ -6,6 +6,7 @@ pub mod aggregation;
 pub mod circuit;
 pub mod link;
 mod loopback;
+mod machine;
 pub mod parties;
 pub mod primitives;
 mod process;
@@ -15,6 +16,7 @@ pub mod scratch;
 mod timing;
 pub mod units;
 
+pub use machine::Machine;
 pub use process::Launcher;
 pub use timing::{Runs, Timing};
 

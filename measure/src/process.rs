@@ -46,6 +46,14 @@ impl Process {
         let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
         Some(peak.strip_suffix("kB")?.trim().parse::<u64>().ok()? * 1024)
     }
+
+    /// Of all its threads so far, in hundredths of a second, where the system says: on Linux.
+    pub fn processor_seconds(&self) -> Option<f64> {
+        let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.0.id())).ok()?;
+        // After the program's name come the state and ten more fields: see proc_pid_stat(5).
+        let user_and_system = stat.rsplit_once(')')?.1.split_whitespace().skip(11).take(2);
+        user_and_system.map(|ticks| Some(ticks.parse::<f64>().ok()? / 100.0)).sum()
+    }
 }
 
 impl Drop for Process {

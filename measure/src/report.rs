@@ -1,9 +1,11 @@
 //! The report of what privacy costs for one model.
 
-use tacita_federation::page::{BarPlot, Cell, Page};
+use std::collections::BTreeMap;
+
+use tacita_federation::page::{BarPlot, Cell, LinePlot, Page, Series};
 
 use crate::query::summary::{self, Table};
-use crate::query::{CAUSES, OfEngine, Results};
+use crate::query::{CAUSES, OfEngine, Results, sweep};
 use crate::{Timing, units};
 
 /// As one HTML file.
@@ -13,16 +15,51 @@ pub fn query_report(results: &Results) -> String {
         page.figures(&[
             ("In the clear", units::seconds(results.plain_seconds)),
             ("Private", units::seconds(measured.private_seconds)),
-            ("Times as long", summary::slowdown(results.plain, measured)),
+            ("Times as long", summary::slowdown(&results.plain, measured)),
             ("Bytes", units::bytes(measured.bytes)),
         ]);
     }
     page.text(&summary::conditions(results));
-    results.engines().for_each(|of_engine| engine(&mut page, results.plain, of_engine));
+    results.engines().for_each(|of_engine| engine(&mut page, &results.plain, of_engine));
     page.finish()
 }
 
-fn engine(page: &mut Page, plain: Timing, of_engine: &OfEngine) {
+/// The same for several links, sizes of batch or engines.
+pub fn sweep_report(all: &[Results]) -> String {
+    let mut page = Page::new(&format!("What privacy costs: {}", all[0].model));
+    page.text(&summary::setting(&all[0]));
+    let mut sizes: Vec<_> = all.iter().map(|results| results.rows).collect();
+    sizes.sort_unstable();
+    sizes.dedup();
+    for rows in sizes {
+        let mut lines = BTreeMap::<String, Vec<(f64, f64)>>::new();
+        for (results, of_engine) in sweep::cases(all).filter(|it| it.0.rows == rows) {
+            let (Some(link), Some(measured)) = (results.link, &of_engine.measured) else {
+                continue;
+            };
+            let delay = units::seconds(link.round_trip_seconds);
+            let loss = if link.loss > 0.0 {
+                format!(", {}% loss", (100.0 * link.loss) as f32)
+            } else {
+                String::new()
+            };
+            let line = lines.entry(format!("{}, {delay}{loss}", of_engine.engine)).or_default();
+            line.push((link.bits_per_second / 1e6, measured.private_seconds));
+            line.sort_by(|a, b| a.0.total_cmp(&b.0));
+        }
+        let series: Vec<_> =
+            lines.iter().map(|(name, points)| Series { name, points: points.clone() }).collect();
+        if !series.is_empty() {
+            page.heading(&format!("A query of {rows} {}", if rows == 1 { "row" } else { "rows" }));
+            page.logarithmic_plot(&LinePlot { x_label: "Mbit/s", y_label: "seconds", series });
+        }
+    }
+    page.heading("All cases");
+    table(&mut page, sweep::table(all));
+    page.finish()
+}
+
+fn engine(page: &mut Page, plain: &Timing, of_engine: &OfEngine) {
     let OfEngine { engine, layers, .. } = of_engine;
     page.heading(&format!("The {engine} engine"));
     page.text(&summary::facts(plain, of_engine));

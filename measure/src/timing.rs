@@ -32,7 +32,7 @@ impl Runs {
 }
 
 /// In seconds. Percentiles are by nearest rank, so each is the time of a real run.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Timing {
     /// How many were timed.
     pub runs: usize,
@@ -42,17 +42,20 @@ pub struct Timing {
     pub p95: f64,
     /// None took longer.
     pub slowest: f64,
+    /// Every run, in the order in which they were taken.
+    pub samples: Vec<f64>,
 }
 
 impl Timing {
     /// Of at least one run.
     pub(crate) fn of(seconds: impl IntoIterator<Item = f64>) -> Self {
-        let mut seconds: Vec<_> = seconds.into_iter().collect();
+        let samples: Vec<_> = seconds.into_iter().collect();
+        let mut seconds = samples.clone();
         seconds.sort_by(f64::total_cmp);
         let runs = seconds.len();
         let [median, p95, slowest] =
             [50, 95, 100].map(|percent| seconds[(runs * percent).div_ceil(100) - 1]);
-        Self { runs, median, p95, slowest }
+        Self { runs, median, p95, slowest, samples }
     }
 }
 
@@ -62,8 +65,11 @@ mod tests {
 
     #[test]
     fn percentiles_are_by_nearest_rank() {
-        let timing = Timing::of((1..=40).rev().map(f64::from));
-        assert_eq!(timing, Timing { runs: 40, median: 20.0, p95: 38.0, slowest: 40.0 });
-        assert_eq!(Timing::of([3.0]), Timing { runs: 1, median: 3.0, p95: 3.0, slowest: 3.0 });
+        let figures = |it: Timing| (it.runs, [it.median, it.p95, it.slowest, it.samples[0]]);
+        assert_eq!(
+            figures(Timing::of((1..=40).rev().map(f64::from))),
+            (40, [20.0, 38.0, 40.0, 40.0])
+        );
+        assert_eq!(figures(Timing::of([3.0])), (1, [3.0; 4]));
     }
 }

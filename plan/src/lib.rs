@@ -12,6 +12,7 @@ pub mod geometry;
 pub mod integer;
 mod limits;
 mod model;
+mod provenance;
 mod shards;
 mod stored;
 #[cfg(test)]
@@ -30,4 +31,5 @@ pub use container::{
 };
 pub use file::{Draft, write_atomically};
 pub use model::{Model, PredictError};
+pub use provenance::{Fidelity, Provenance};
 pub use stored::Stored;

@@ -10,7 +10,7 @@ use zeroize::Zeroizing;
 use crate::card::{Answer, Card, CardFields, EncodeError, Encoded, Version};
 use crate::integer::wisard::BLOCK_ROWS;
 use crate::integer::{self, Invalid, Parameters};
-use crate::{FormatError, Kind, LoadError, format1, read_model_file, write_atomically};
+use crate::{FormatError, Kind, LoadError, Provenance, format1, read_model_file, write_atomically};
 
 /// A card with the secret parameters that fit it.
 #[derive(Clone)]
@@ -18,6 +18,7 @@ pub struct Model {
     card: Card,
     parameters: Vec<Parameters>,
     onnx: Option<Zeroizing<Vec<u8>>>,
+    provenance: Provenance,
 }
 
 impl Model {
@@ -25,7 +26,7 @@ impl Model {
     pub fn new(card: CardFields, parameters: Vec<Parameters>) -> Result<Self, Invalid> {
         let card = Card::try_from(card)?;
         card.plan.check(&parameters)?;
-        Ok(Self { card, parameters, onnx: None })
+        Ok(Self { card, parameters, onnx: None, provenance: Provenance::default() })
     }
 
     /// Keeps the float network that the model was trained as, for export. It is as secret as the
@@ -42,6 +43,16 @@ impl Model {
     /// The ONNX file from [`Self::with_onnx`], if any.
     pub fn onnx(&self) -> Option<&[u8]> {
         self.onnx.as_ref().map(|onnx| onnx.as_slice())
+    }
+
+    /// Keeps what compiling found out, for the owner's benchmarks.
+    pub fn with_provenance(self, provenance: Provenance) -> Self {
+        Self { provenance, ..self }
+    }
+
+    /// Empty unless the model was compiled, by this release or a later one.
+    pub fn provenance(&self) -> &Provenance {
+        &self.provenance
     }
 
     /// The public half.
@@ -89,13 +100,13 @@ impl Model {
 
     /// The content of the model's file.
     pub fn to_bytes(&self) -> Zeroizing<Vec<u8>> {
-        Kind::Whole.pack(&(&self.card, &self.parameters, self.onnx()))
+        Kind::Whole.pack(&(&self.card, &self.parameters, self.onnx(), &self.provenance))
     }
 
     /// Reads and checks the content of a file of any format so far.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, FormatError> {
-        let (card, parameters, onnx) = Kind::Whole.unpack::<format1::Whole>(bytes)?;
-        Ok(Self { onnx: onnx.map(Zeroizing::new), ..Self::new(card, parameters)? })
+        let (card, parameters, onnx, provenance) = Kind::Whole.unpack::<format1::Whole>(bytes)?;
+        Ok(Self { onnx: onnx.map(Zeroizing::new), provenance, ..Self::new(card, parameters)? })
     }
 
     /// Writes the model's file atomically, readable by its owner alone.

@@ -32,6 +32,7 @@ pub use tacita_models::quantise::{Agreement, AnswerKind, Fit, Progress, Reveal, 
 use tacita_plan::Model;
 use tacita_plan::card::Head;
 use tacita_plan::integer::Plan;
+use tacita_plan::{Fidelity, Provenance};
 use tacita_protocol::link::Link;
 use tacita_protocol::prediction::{Engine, Planner, Stock};
 
@@ -233,8 +234,14 @@ pub fn compile(
         }
     };
     let unanswered_rows = tried - checked_rows;
+    let fidelity = |(head, agreement): (usize, &quantise::Agreement)| Fidelity {
+        rows: checked_rows,
+        equal_labels: agreement.equal_labels.map(|it| it as f64 / agreement.labels.max(1) as f64),
+        score_error: fits.get(head).map(|fit| fit.error),
+    };
+    let fidelity = agreements.iter().enumerate().map(fidelity).collect();
     let compiled = Compiled {
-        model,
+        model: model.with_provenance(Provenance { layers: layers.clone(), fidelity }),
         fits,
         more_bits_help,
         is_quantised: network.rounded.is_some(),

@@ -45,6 +45,33 @@ fn what_is_counted_equals_what_is_measured_under_each_engine() {
 }
 
 #[test]
+fn a_sweep_measures_every_case_and_keeps_each_run() {
+    let sandbox = with_model();
+    let cases = "--link loopback --link 200mbit,100ms --batch 1,3 --engine hybrid,boolean --runs 2";
+    let all =
+        bench(&sandbox, &format!("m.tacita --data {DATA} {cases} --csv s.csv --report s.html"));
+    let all = all.as_array().unwrap();
+    let case = |it: &Value| format!("{} {} {}", it["link"].is_null(), it["rows"], it["engine"]);
+    assert_eq!(all.iter().map(case).collect::<std::collections::HashSet<_>>().len(), 8);
+
+    let first = &all[0];
+    assert_eq!((&first["limit"], &first["widths"][0]), (&"processor".into(), &6.into()));
+    assert!(number(&all[4]["link_seconds"]) >= 0.1 && number(&first["machine"]["threads"]) > 0.0);
+    assert!(number(&first["fidelity"][0]["equal_labels"]) > 0.9);
+    let layer = first["layers"][1]["name"].as_str().unwrap();
+    assert!(layer.strip_prefix("#1 linear ").is_some_and(|node| !node.is_empty()), "{layer}");
+
+    let samples = sandbox.read("s.csv");
+    assert_eq!(samples.lines().filter(|line| line.contains(",private,")).count(), 8 * 2);
+    let second = number(&first["private"]["samples"][1]);
+    let lines = samples.lines().filter_map(|line| line.split_once(",private,2,"));
+    let written: f64 =
+        lines.map(|it| it.1.split(',').next().unwrap().parse().unwrap()).next().unwrap();
+    assert!((written - second).abs() < 1e-12);
+    assert_eq!(sandbox.read("s.html").matches("seconds by Mbit/s").count(), 2);
+}
+
+#[test]
 fn a_forced_method_is_counted_for_a_whole_batch() {
     let sandbox = with_model();
     let bytes = ["lattice", "prefix", "prefix --trust-clients"].map(|engine| {

@@ -105,7 +105,12 @@ impl Page {
 
     /// Draws it across the page.
     pub fn plot(&mut self, plot: &LinePlot) {
-        self.svg(plot.to_svg());
+        self.svg(plot.to_svg(plot::Scale::Linear));
+    }
+
+    /// The same for positive values, with a tick at each power of ten.
+    pub fn logarithmic_plot(&mut self, plot: &LinePlot) {
+        self.svg(plot.to_svg(plot::Scale::Logarithmic));
     }
 
     /// Draws them across the page.

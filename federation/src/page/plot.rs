@@ -22,7 +22,7 @@ pub struct Series<'a> {
     pub points: Vec<(f64, f64)>,
 }
 
-/// Both axes are linear and include zero.
+/// Lines over two axes.
 pub struct LinePlot<'a> {
     /// Below the plot.
     pub x_label: &'a str,
@@ -39,14 +39,23 @@ impl Series<'_> {
 }
 
 impl LinePlot<'_> {
-    pub(super) fn to_svg(&self) -> String {
+    pub(super) fn to_svg(&self, scale: Scale) -> String {
         let points = self.series.iter().flat_map(Series::finite);
-        let mut frame = Frame::new([WIDTH, HEIGHT], [self.x_label, self.y_label], points);
+        let mut frame = Frame::new([WIDTH, HEIGHT], [self.x_label, self.y_label], scale, points);
         for (place, series) in self.series.iter().enumerate() {
             frame.line(series.finite(), &stroke(place));
         }
         frame.finish() + &legend(self.series.iter().map(|series| series.name).enumerate())
     }
+}
+
+/// Of both axes.
+#[derive(Clone, Copy)]
+pub(super) enum Scale {
+    /// It includes zero.
+    Linear,
+    /// For positive values.
+    Logarithmic,
 }
 
 /// A picture with two axes, to draw on in their units.
@@ -61,11 +70,12 @@ impl Frame {
     pub fn new(
         [width, height]: [f64; 2],
         [x_label, y_label]: [&str; 2],
+        scale: Scale,
         points: impl Iterator<Item = (f64, f64)> + Clone,
     ) -> Self {
         let (top, right, bottom) = (MARGINS[0], width - MARGINS[1], height - MARGINS[2]);
-        let across = Axis::around(points.clone().map(|(x, _)| x), LEFT, right);
-        let up = Axis::around(points.map(|(_, y)| y), bottom, top);
+        let across = Axis::of(scale, points.clone().map(|(x, _)| x), LEFT, right);
+        let up = Axis::of(scale, points.map(|(_, y)| y), bottom, top);
         let name = html(&format!("{y_label} by {x_label}"));
         let mut svg =
             format!("<svg viewBox=\"0 0 {width} {height}\" role=\"img\" aria-label=\"{name}\">\n");
@@ -130,6 +140,7 @@ pub(super) struct Axis {
     last: i32,
     from: f64,
     to: f64,
+    scale: Scale,
 }
 
 impl Axis {
@@ -142,10 +153,26 @@ impl Axis {
         let round = [1.0, 2.0, 5.0].map(|factor| factor * decade);
         let step = round.into_iter().find(|&step| step >= least).unwrap_or(10.0 * decade);
         let first = (low / step).floor() as i32;
-        Self { step, first, last: ((high / step).ceil() as i32).max(first + 1), from, to }
+        Self {
+            step,
+            first,
+            last: ((high / step).ceil() as i32).max(first + 1),
+            from,
+            to,
+            scale: Scale::Linear,
+        }
+    }
+
+    fn of(scale: Scale, values: impl Iterator<Item = f64> + Clone, from: f64, to: f64) -> Self {
+        let Scale::Logarithmic = scale else { return Self::around(values, from, to) };
+        let decades = values.map(|value| value.log10().clamp(-12.0, 12.0));
+        let first = decades.clone().fold(12.0, f64::min).floor() as i32;
+        let last = (decades.fold(-12.0, f64::max).ceil() as i32).max(first + 1);
+        Self { step: 1.0, first, last, from, to, scale }
     }
 
     pub fn place(&self, value: f64) -> f64 {
+        let value = if let Scale::Logarithmic = self.scale { value.log10() } else { value };
         let part = (value / self.step - f64::from(self.first)) / f64::from(self.last - self.first);
         self.from + part * (self.to - self.from)
     }
@@ -157,8 +184,13 @@ impl Axis {
 
     pub fn ticks(&self) -> impl Iterator<Item = (f64, String)> {
         let decimals = -self.step.log10().floor() as usize;
-        let values = (self.first..=self.last).map(|index| f64::from(index) * self.step);
-        values.map(move |value| (self.place(value), format!("{value:.decimals$}")))
+        (self.first..=self.last).map(move |index| {
+            let (value, decimals) = match self.scale {
+                Scale::Linear => (f64::from(index) * self.step, decimals),
+                Scale::Logarithmic => (10f64.powi(index), (-index).max(0) as usize),
+            };
+            (self.place(value), format!("{value:.decimals$}"))
+        })
     }
 }
 

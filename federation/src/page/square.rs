@@ -39,7 +39,12 @@ impl SquarePlot<'_> {
             marks.iter().map(of_mark).fold(0.0, f64::max)
         };
         let end = self.lines.iter().enumerate().map(reach).fold(0.0, f64::max);
-        let mut frame = Frame::new(SIZE, [self.x_label, self.y_label], [(end, end)].into_iter());
+        let mut frame = Frame::new(
+            SIZE,
+            [self.x_label, self.y_label],
+            super::plot::Scale::Linear,
+            [(end, end)].into_iter(),
+        );
         let end = frame.across.end();
         frame.line([(0.0, 0.0), (end, end)], "stroke=\"#9aa5b4\" style=\"stroke-width:1\"");
         for (place, (_, marks)) in self.lines.iter().enumerate().rev() {

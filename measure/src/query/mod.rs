@@ -5,22 +5,25 @@ mod profile;
 mod results;
 mod rig;
 pub mod summary;
+pub mod sweep;
 
 use std::hint::black_box;
 use std::num::NonZeroUsize;
 use std::time::Instant;
 
 use tacita_client::prediction::Forecast;
+use tacita_data::escape;
+use tacita_plan::Model;
 use tacita_plan::integer::{self, Plan};
-use tacita_protocol::prediction::{Cost, Engine, Planner};
+use tacita_protocol::prediction::{Cost, Engine, Planner, Trust};
 
 use crate::link::{self, Link};
-use crate::{Error, Launcher, Runs, Timing};
+use crate::{Error, Launcher, Machine, Runs, Timing};
 pub use party::Spent;
 pub(crate) use party::obey;
 pub use profile::ByCause;
 pub(crate) use profile::CAUSES;
-pub use results::{Batch, Layer, Measured, OfEngine, Prepared, Results};
+pub use results::{Batch, Layer, Limit, Measured, OfEngine, Prepared, Results};
 pub use rig::{EachParty, Rig, Setting, Subject};
 
 /// An engine that is there only for comparison is not run if it is expected to take longer.
@@ -29,6 +32,7 @@ const MOST_SECONDS_UNASKED: f64 = 1.0;
 const BATCH_SECONDS: f64 = 3.0;
 
 /// One run of `tacita bench MODEL`.
+#[derive(Clone, Copy)]
 pub struct Bench<'a> {
     /// Starts the server and the client.
     pub launcher: &'a Launcher,
@@ -40,6 +44,8 @@ pub struct Bench<'a> {
     pub rows: usize,
     /// Whether to time only one connection's first query, and as many more as `runs` states.
     pub is_brief: bool,
+    /// An engine is run briefly in any case if one query is expected to take longer than this.
+    pub brief_beyond_seconds: f64,
     /// The engine is not run if one query is expected to take longer than this.
     pub most_seconds: f64,
     /// For each figure.
@@ -60,6 +66,15 @@ impl Bench<'_> {
         }
         Ok(Results {
             model: self.subject.path.file_stem().unwrap_or_default().to_string_lossy().into(),
+            machine: Machine::this(),
+            threat_model: match trust {
+                Trust::Client => {
+                    "the server may cheat in any way, and the client keeps to the protocol"
+                }
+                Trust::Nobody => "either party may cheat in any way",
+            },
+            widths: self.plan().shapes().iter().map(|shape| shape.bits).collect(),
+            fidelity: self.subject.model.provenance().fidelity.clone(),
             rows: self.rows,
             prefer,
             trust,
@@ -101,16 +116,24 @@ impl Bench<'_> {
         let (mut measured, mut not_run, mut profile) = (None, None, None);
         let seconds = forecast.seconds;
         if seconds <= if earlier.is_empty() { self.most_seconds } else { MOST_SECONDS_UNASKED } {
-            (self.progress)(format!("the {engine} engine"));
-            let first = rig.query(self.rows)?;
-            let mut queries = vec![first];
-            if !self.is_brief || self.runs.0.is_some() {
+            let bench =
+                Self { is_brief: self.is_brief || seconds > self.brief_beyond_seconds, ..*self };
+            (self.progress)(format!(
+                "the {engine} engine{}",
+                if bench.is_brief { ", briefly" } else { "" }
+            ));
+            let mut queries = rig.busy(|rig| Ok(vec![rig.query(self.rows)?]))?;
+            let first = queries.0[0];
+            if !bench.is_brief || self.runs.0.is_some() {
                 // A connection's first query may have started its supply.
                 forecast = rig.forecast(self.rows)?.1;
-                queries = self.repeat(|| rig.query(self.rows))?;
+                queries = rig.busy(|rig| bench.repeat(|| rig.query(self.rows)))?;
             }
-            measured = Some(self.measure(&mut rig, setting, (setup, first), &queries)?);
-            profile = (!self.is_brief).then(|| self.profile(&mut rig)).transpose()?;
+            let link_seconds =
+                setting.link.map_or(0.0, |link| link_seconds(link, cost(&forecast), queries.0[0]));
+            measured =
+                Some(bench.measure(&mut rig, setting, (setup, first), queries, link_seconds)?);
+            profile = (!bench.is_brief).then(|| self.profile(&mut rig)).transpose()?;
         } else {
             let advice =
                 if seconds <= self.most_seconds { "; --engine runs it all the same" } else { "" };
@@ -119,7 +142,7 @@ impl Bench<'_> {
         if let Some(measured) = &mut measured {
             (measured.checked_rows, measured.total_bytes) = (rig.checked_rows, rig.total_bytes);
         }
-        let layers = layers(self.plan(), &forecast, profile);
+        let layers = layers(self.subject.model, &forecast, profile);
         Ok(Some(OfEngine {
             engine,
             schedule: forecast.schedule.kind(),
@@ -149,10 +172,11 @@ impl Bench<'_> {
         rig: &mut Rig,
         setting: Setting,
         start: (Spent, Spent),
-        queries: &[Spent],
+        (queries, processor_seconds): (Vec<Spent>, EachParty<Option<f64>>),
+        link_seconds: f64,
     ) -> Result<Measured, Error> {
         let (private, peak_memory_bytes) =
-            (timing(queries, |it| it.seconds), rig.peak_memory_bytes());
+            (timing(&queries, |it| it.seconds), rig.peak_memory_bytes());
         let (mut batch, mut prepared, mut lossless_seconds) = (None, None, None);
         let mut starts = vec![start];
         if !self.is_brief {
@@ -164,6 +188,10 @@ impl Bench<'_> {
         let Spent { bytes, upload_bytes, round_trips, .. } = queries[0];
         Ok(Measured {
             private_seconds: private.median,
+            limit: Limit::of(private.median, link_seconds, processor_seconds),
+            processor_seconds,
+            link_seconds,
+            is_brief: self.is_brief,
             private,
             bytes,
             upload_bytes,
@@ -226,18 +254,25 @@ impl Bench<'_> {
     }
 }
 
+/// The two directions can be full at once.
+fn link_seconds(link: Link, cost: Cost, Spent { bytes, upload_bytes, .. }: Spent) -> f64 {
+    link.seconds(upload_bytes.max(bytes - upload_bytes), cost.round_trips + cost.trips / 2)
+}
+
 fn timing<T>(runs: &[T], seconds: impl Fn(&T) -> f64) -> Timing {
     Timing::of(runs.iter().map(seconds))
 }
 
-/// Stages are numbered as `inspect` numbers their results.
+/// Stages are numbered as `inspect` numbers their results, and named as their network did.
 fn layers(
-    plan: &Plan,
+    model: &Model,
     forecast: &Forecast,
     profile: Option<EachParty<Vec<ByCause<f64>>>>,
 ) -> Vec<Layer> {
-    let stages =
-        plan.stages.iter().zip(1..).map(|(stage, number)| format!("#{number} {}", stage.name()));
+    let stages = model.card().plan.stages.iter().enumerate().map(|(at, stage)| {
+        let node = model.provenance().layers.get(at).map(|name| escape::terminal(name));
+        format!("#{} {} {}", at + 1, stage.name(), node.unwrap_or_default()).trim_end().to_owned()
+    });
     let names = ["input".into()].into_iter().chain(stages).chain(["output".into()]);
     let layer = |(part, (name, cost)): (usize, (String, &Cost))| {
         let bytes_by_cause = ByCause {

@@ -1,17 +1,26 @@
 //! What was measured and counted, in the shape of its JSON. Bytes are payload, both ways.
 
 use serde::Serialize;
+use tacita_plan::Fidelity;
 use tacita_protocol::prediction::{Cost, Engine, Prefer, Schedule, Trust};
 
 use super::{ByCause, EachParty};
-use crate::Timing;
 use crate::link::{Bulk, Link};
+use crate::{Machine, Timing};
 
 /// All that `tacita bench MODEL` reports.
 #[derive(Debug, Serialize)]
 pub struct Results {
     /// Its file's name, without the extension.
     pub model: String,
+    /// Where it was measured.
+    pub machine: Machine,
+    /// In words.
+    pub threat_model: &'static str,
+    /// The bits of each tensor, from the input on.
+    pub widths: Vec<u32>,
+    /// For each head of a compiled model, how closely it follows its network.
+    pub fidelity: Vec<Fidelity>,
     /// How many make a query, and so each figure but those of [`Batch`].
     pub rows: usize,
     /// What the client chose schedules for.
@@ -86,6 +95,14 @@ pub struct Measured {
     pub measured_round_trips: u64,
     /// Of such queries.
     pub peak_memory_bytes: EachParty<Option<u64>>,
+    /// What a mean one takes of each process, over all its threads.
+    pub processor_seconds: EachParty<Option<f64>>,
+    /// The least that its bytes and round trips take on the link. 0 on plain loopback.
+    pub link_seconds: f64,
+    /// What most of its time is spent waiting for.
+    pub limit: Limit,
+    /// Whether only the first query was timed, and any runs that were asked for.
+    pub is_brief: bool,
     /// The handshake, the card, the base OTs and any probes.
     pub setup: Timing,
     /// The same in bytes.
@@ -104,6 +121,26 @@ pub struct Measured {
     pub checked_rows: usize,
     /// Of all runs with this engine on the link as given.
     pub total_bytes: u64,
+}
+
+/// What sets a query's time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Limit {
+    /// A faster machine would gain more than a faster link.
+    Processor,
+    /// Its rate, its round trips or its loss.
+    Link,
+}
+
+impl Limit {
+    /// The processor, if the link's own time is under half, and the parties' work explains half of the rest.
+    pub(super) fn of(seconds: f64, link_seconds: f64, work: EachParty<Option<f64>>) -> Self {
+        let work = work.server.zip(work.client).map(|(server, client)| server + client);
+        let is_busy =
+            link_seconds == 0.0 || work.is_none_or(|it| 2.0 * it >= seconds - link_seconds);
+        if 2.0 * link_seconds < seconds && is_busy { Self::Processor } else { Self::Link }
+    }
 }
 
 /// A query, split at the moment when its rows are known.
@@ -147,4 +184,18 @@ pub struct Layer {
     pub bytes_by_cause: ByCause<u64>,
     /// Means, from runs of their own.
     pub seconds: Option<EachParty<ByCause<f64>>>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_processor_is_blamed_only_for_time_that_it_was_busy() {
+        let limit =
+            |link, work| Limit::of(1.0, link, EachParty { server: Some(work), client: Some(work) });
+        assert_eq!([limit(0.0, 0.0), limit(0.1, 0.6)], [Limit::Processor; 2]);
+        // A full link; and one that loses packets, so that nobody works.
+        assert_eq!([limit(0.9, 0.6), limit(0.1, 0.05)], [Limit::Link; 2]);
+    }
 }

@@ -12,6 +12,7 @@ use tacita_protocol::prediction::{Engine, Prefer, Trust};
 use super::party::{Order, Party, Spent};
 use super::profile::ByCause;
 use crate::link::{Link, Relay};
+use crate::process::Process;
 use crate::{Error, Launcher};
 
 /// What is measured.
@@ -140,9 +141,27 @@ impl<'a> Rig<'a> {
     }
 
     pub(super) fn peak_memory_bytes(&self) -> EachParty<Option<u64>> {
-        let [server, client] =
-            [&self.server, &self.client].map(|it| it.process.peak_memory_bytes());
-        EachParty { server, client }
+        self.of_each(Process::peak_memory_bytes)
+    }
+
+    /// Also gives the processor time that each party took for a mean one of the `runs`.
+    pub(super) fn busy<T>(
+        &mut self,
+        runs: impl FnOnce(&mut Self) -> Result<Vec<T>, Error>,
+    ) -> Result<(Vec<T>, EachParty<Option<f64>>), Error> {
+        let (before, runs) = (self.of_each(Process::processor_seconds), runs(self)?);
+        let after = self.of_each(Process::processor_seconds);
+        let mean =
+            |before: Option<f64>, after: Option<f64>| Some((after? - before?) / runs.len() as f64);
+        let each = EachParty {
+            server: mean(before.server, after.server),
+            client: mean(before.client, after.client),
+        };
+        Ok((runs, each))
+    }
+
+    fn of_each<T>(&self, figure: fn(&Process) -> T) -> EachParty<T> {
+        EachParty { server: figure(&self.server.process), client: figure(&self.client.process) }
     }
 
     /// Queries are a little slower from here on.

@@ -1,8 +1,8 @@
 //! Results as sentences and tables, for the terminal and the report alike.
 
-use tacita_protocol::prediction::{Cost, Trust};
+use tacita_protocol::prediction::Cost;
 
-use super::{ByCause, CAUSES, EachParty, Layer, Measured, OfEngine, Results};
+use super::{ByCause, CAUSES, EachParty, Layer, Limit, Measured, OfEngine, Results};
 use crate::Timing;
 use crate::units::{bytes, count, seconds};
 
@@ -14,9 +14,25 @@ pub struct Table {
     pub rows: Vec<(String, Vec<String>)>,
 }
 
+/// The machine, the threat model and the model, whatever the link.
+pub fn setting(results: &Results) -> String {
+    let mut text = format!("{}.", results.machine);
+    let widths = || results.widths.iter().copied();
+    let (least, most) = (widths().min().unwrap_or(0), widths().max().unwrap_or(0));
+    text +=
+        &format!("\nThreat model: {}.\nTensors have {least} to {most} bits.", results.threat_model);
+    for fidelity in &results.fidelity {
+        let labels = fidelity.equal_labels.map(|it| format!("{:.2}% of the labels", 100.0 * it));
+        let scores = fidelity.score_error.map(|it| format!("the scores to {:.3}%", 100.0 * it));
+        let kept = labels.into_iter().chain(scores).collect::<Vec<_>>().join(", and ");
+        text += &format!("\nOn {} calibration rows, the model keeps {kept}.", fidelity.rows);
+    }
+    text
+}
+
 /// How the figures were taken.
 pub fn conditions(results: &Results) -> String {
-    let mut text = "A server and a client process on this machine, over QUIC".to_owned();
+    let mut text = setting(results) + "\nA server and a client process on this machine, over QUIC";
     match results.link {
         Some(link) => text += &format!(".\nLink: {link}."),
         None => text += " on loopback.",
@@ -28,34 +44,31 @@ pub fn conditions(results: &Results) -> String {
             100.0 * bulk.share_of_link
         );
     }
-    if results.trust == Trust::Client {
-        text += "\nThe server trusts the client, and leaves out its checks.";
-    }
     let rows = if results.rows == 1 { "one row".into() } else { format!("{} rows", results.rows) };
     text + &format!("\nFigures are for {rows}. Bytes are payload, both ways.")
 }
 
 /// A row for each way to ask, beside the model in the clear.
-pub fn times(plain: Timing, measured: &Measured) -> Table {
-    let row = |name: &str, timing: Timing, size: u64| {
+pub fn times(plain: &Timing, measured: &Measured) -> Table {
+    let row = |name: &str, timing: &Timing, size: u64| {
         let mut cells = [timing.median, timing.p95, timing.slowest].map(seconds).to_vec();
         cells.extend([timing.runs.to_string(), bytes(size)]);
         (name.to_owned(), cells)
     };
     let mut rows = vec![
         row("in the clear", plain, 0),
-        row("private", measured.private, measured.bytes),
-        row("set-up", measured.setup, measured.setup_bytes),
-        row("cold: set-up and query", measured.cold, measured.setup_bytes + measured.bytes),
+        row("private", &measured.private, measured.bytes),
+        row("set-up", &measured.setup, measured.setup_bytes),
+        row("cold: set-up and query", &measured.cold, measured.setup_bytes + measured.bytes),
     ];
     if let Some(prepared) = &measured.prepared {
-        rows.push(row("prepared ahead", prepared.ahead, prepared.ahead_bytes));
-        rows.push(row("online, once prepared", prepared.online, prepared.online_bytes));
+        rows.push(row("prepared ahead", &prepared.ahead, prepared.ahead_bytes));
+        rows.push(row("online, once prepared", &prepared.online, prepared.online_bytes));
     }
     if let Some(batch) = &measured.batch {
         rows.push(row(
             &format!("in a batch of {}", batch.rows),
-            batch.per_row,
+            &batch.per_row,
             batch.bytes_per_row,
         ));
     }
@@ -63,7 +76,7 @@ pub fn times(plain: Timing, measured: &Measured) -> Table {
 }
 
 /// Counts, memory and remarks, a line for each.
-pub fn facts(plain: Timing, of_engine: &OfEngine) -> String {
+pub fn facts(plain: &Timing, of_engine: &OfEngine) -> String {
     let OfEngine { cost, counted_bytes, schedule, batch_rows, .. } = of_engine;
     let batches =
         if *batch_rows > 1 { format!(", in batches of {batch_rows}") } else { String::new() };
@@ -94,6 +107,7 @@ pub fn facts(plain: Timing, of_engine: &OfEngine) -> String {
             seconds(of_engine.expected_seconds),
             seconds(measured.private_seconds)
         ));
+        lines.push(limit(measured));
         lines.extend(memory("Peak memory", measured.peak_memory_bytes));
         lines.extend(
             measured.batch.iter().flat_map(|it| memory("With batches", it.peak_memory_bytes)),
@@ -123,11 +137,23 @@ pub fn bytes_by_cause(cost: &Cost) -> String {
     causes.map(|(cause, size)| format!("{cause} {}", bytes(size))).collect::<Vec<_>>().join(", ")
 }
 
+fn limit(measured: &Measured) -> String {
+    let EachParty { server, client } = measured.processor_seconds;
+    let work = server.zip(client).map(|(server, client)| {
+        format!("the server works for {}, and the client for {}", seconds(server), seconds(client))
+    });
+    let link = Some(measured.link_seconds).filter(|&it| it > 0.0);
+    let link = link.map(|it| format!("the link needs at least {}", seconds(it)));
+    let which = if measured.limit == Limit::Link { "link" } else { "processor" };
+    let reasons: String = link.into_iter().chain(work).map(|it| format!("; {it}")).collect();
+    format!("The {which} was the limit{reasons}.")
+}
+
 fn round_trips(count: u64) -> String {
     format!("{count} round trip{}", if count == 1 { "" } else { "s" })
 }
 
-pub(crate) fn slowdown(plain: Timing, measured: &Measured) -> String {
+pub(crate) fn slowdown(plain: &Timing, measured: &Measured) -> String {
     count((measured.private_seconds / plain.median).round() as u64)
 }
 

@@ -13,7 +13,7 @@ pub use card::Levels;
 pub use wisard::Wisard;
 
 use crate::container::Upgrade;
-use crate::{CardFields, integer};
+use crate::{CardFields, Provenance, integer};
 
 #[derive(Deserialize)]
 pub(crate) struct Whole {
@@ -40,10 +40,10 @@ fn each<Old, New: From<Old>>(items: Vec<Old>) -> Vec<New> {
 }
 
 impl Upgrade for Whole {
-    type Content = (CardFields, Vec<integer::Parameters>, Option<Vec<u8>>);
+    type Content = (CardFields, Vec<integer::Parameters>, Option<Vec<u8>>, Provenance);
 
     fn upgrade(self) -> Self::Content {
-        (self.card.into(), each(self.parameters), self.onnx)
+        (self.card.into(), each(self.parameters), self.onnx, Provenance::default())
     }
 }
 

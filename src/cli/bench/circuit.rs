@@ -28,11 +28,15 @@ pub fn run(path: &Path, inputs: &[String], args: &Args) -> Result {
     };
     let inputs = inputs.iter().zip(widths).enumerate().map(input).collect::<Result<Vec<_>>>()?;
 
-    let method = match args.engine {
+    if args.engine.len() > 1 || args.link.len() > 1 {
+        return Err(Error::input("a circuit takes one engine and one link at a time"));
+    }
+    let link = args.link.first().and_then(|link| link.0);
+    let method = match args.engine.first() {
         Some(Engine::Ripple | Engine::Prefix) => Method::Triples(trust(args.trust_clients)),
         _ => Method::Garbled,
     };
-    let measured = circuit::measure(&circuit, &inputs, method, args.link, Runs(args.runs))
+    let measured = circuit::measure(&circuit, &inputs, method, link, Runs(args.runs))
         .map_err(Error::failure)?;
     if args.json {
         return print_json(&measured);

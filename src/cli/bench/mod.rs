@@ -33,13 +33,13 @@ pub struct Args {
     /// Rows to query the model with
     #[arg(long, requires = "file")]
     data: Option<PathBuf>,
-    /// Only this engine: auto, hybrid, boolean, lattice, ripple or prefix. The last two run a circuit
+    /// Only these engines: auto, hybrid, boolean, lattice, ripple or prefix. The last two run a circuit
     /// by triples
-    #[arg(long, conflicts_with_all = ["primitives", "aggregation"])]
-    engine: Option<Engine>,
-    /// Rows in each query
-    #[arg(long, value_name = "N", requires = "data", value_parser = clap::value_parser!(u16).range(1..))]
-    batch: Option<u16>,
+    #[arg(long, value_delimiter = ',', conflicts_with_all = ["primitives", "aggregation"])]
+    engine: Vec<Engine>,
+    /// Rows in each query; several sizes are each measured
+    #[arg(long, value_name = "N", value_delimiter = ',', requires = "data", value_parser = clap::value_parser!(u16).range(1..))]
+    batch: Vec<u16>,
     /// What the client chooses schedules for: time or bytes [default: time]
     #[arg(long, requires = "data")]
     prefer: Option<Prefer>,
@@ -52,6 +52,12 @@ pub struct Args {
     /// Time only a connection's first query, and with --runs, that many more
     #[arg(long, requires = "data")]
     brief: bool,
+    /// Take every figure, even of a query that takes seconds, or in a sweep
+    #[arg(long, requires = "data", conflicts_with = "brief")]
+    full: bool,
+    /// Also write every run's time to this file
+    #[arg(long, value_name = "FILE", requires = "data")]
+    csv: Option<output::Output>,
     /// Only count the cost of a query that is expected to take longer than this
     #[arg(long, value_name = "SECONDS", default_value_t = 300.0)]
     most_seconds: f64,
@@ -61,9 +67,10 @@ pub struct Args {
     /// The circuit's inputs, as hexadecimal numbers; @FILE reads one from a file
     #[arg(long, value_name = "HEX,HEX", value_delimiter = ',', num_args = 0..=1, requires = "file")]
     inputs: Option<Vec<String>>,
-    /// Shape the packets: lan, wan, or RATE,RTT[,LOSS[,PACKET]], as in 100mbit,40ms,1%,1500
+    /// Shape the packets: lan, wan, or RATE,RTT[,LOSS[,PACKET]], as in 100mbit,40ms,1%,1500. May be
+    /// repeated, and loopback shapes nothing
     #[arg(long, conflicts_with_all = ["primitives", "aggregation"])]
-    link: Option<Link>,
+    link: Vec<Shaping>,
     /// Runs for each figure [default: about a second's worth]
     #[arg(long, value_name = "N", conflicts_with_all = ["primitives", "aggregation"])]
     runs: Option<NonZeroUsize>,
@@ -86,6 +93,18 @@ pub struct Args {
     /// Be a party of a benchmark that another process runs
     #[arg(long, value_name = "ROLE", hide = true)]
     play: Option<String>,
+}
+
+/// A link, or plain loopback.
+#[derive(Clone, Copy, Default)]
+struct Shaping(Option<Link>);
+
+impl std::str::FromStr for Shaping {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        (text != "loopback").then(|| text.parse()).transpose().map(Self)
+    }
 }
 
 pub fn run(args: Args) -> Result {
