@@ -47,6 +47,7 @@ spec:
             - secretRef: {name: tacita-store}
           ports:
             - {name: quic, containerPort: 4433, protocol: UDP}
+            - {name: tunnel, containerPort: 4433, protocol: TCP}
             - {name: metrics, containerPort: 9464, protocol: TCP}
           # The page appears once the models are loaded, and gives 503 while it cannot serve.
           startupProbe:
@@ -88,6 +89,7 @@ spec:
   selector: {app.kubernetes.io/name: tacita}
   ports:
     - {name: quic, port: 4433, protocol: UDP}
+    - {name: tunnel, port: 4433, protocol: TCP}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

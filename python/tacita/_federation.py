@@ -101,7 +101,7 @@ class Coordinator:
         job: The job file, which every site holds too.
         key: The coordinator's `.key` file.
         state: A folder for the job's progress. A coordinator with the same arguments resumes.
-        listen: The UDP address. Port 0 picks a free one, which `address` gives.
+        listen: For UDP and TCP. Port 0 picks a free one, which `address` gives.
         patience: With `min_sites`, the seconds that a round waits for a site that is still
             working; 600 by default.
     """

@@ -29,7 +29,7 @@ class Server:
             and a lone `Model` is called "model".
         key: The server's `.key` file.
         allow: One or more files of clients' public keys.
-        listen: The UDP address. Port 0 picks a free one, which `address` gives.
+        listen: For UDP and TCP. Port 0 picks a free one, which `address` gives.
         engine: "auto" lets each client suit its link. The others force one method.
         trust_clients: Assume that clients keep to the protocol. It is faster, but one that
             cheats can extract the models.

@@ -17,7 +17,7 @@ pub struct Args {
     /// The coordinator's secret key
     #[arg(long)]
     key: PathBuf,
-    /// The UDP address to listen on; port 0 picks a free one
+    /// The address, for UDP and TCP; port 0 picks a free one
     #[arg(long, value_name = "ADDR", default_value = CoordinatorOptions::ADDRESS)]
     listen: String,
     /// A folder for this job's progress; the same command resumes from it

@@ -34,7 +34,7 @@ pub struct Args {
     /// A file of clients' public keys, one on each line; may be repeated
     #[arg(long, required = true, value_name = "PUB")]
     allow: Vec<PathBuf>,
-    /// The UDP address; port 0 picks a free one
+    /// The address, for UDP and TCP; port 0 picks a free one
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:4433")]
     listen: String,
     /// auto lets each client suit its link; or hybrid, boolean, lattice, ripple or prefix
