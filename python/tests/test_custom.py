@@ -148,9 +148,9 @@ def test_with_an_epsilon_a_model_is_learned_from_gradients_and_no_metric_leaves(
     asked = [rows for trainer in trainers for rows in trainer.asked]
     assert len({rows.tobytes() for rows in asked}) == 60
 
-    # Two such jobs come to more than two over all rows would, which is 5.87.
+    # What dp-accounting gives for two such jobs. Two over all rows would come to more.
     place = {"key": "a.key", "server": "127.0.0.1:9", "state": "again", "max_epsilon": 5}
-    with pytest.raises(tacita.InputError, match="would spend epsilon"):
+    with pytest.raises(tacita.InputError, match=r"would spend epsilon 5\.17"):
         tacita.join("job.toml", trainers[0], **place)
 
 

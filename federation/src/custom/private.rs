@@ -28,7 +28,9 @@ const DEFAULT_ROUNDS: u32 = 300;
 const EPOCHS: u64 = 15;
 /// So few rows take no time, and a smaller sample would only add to the noise.
 const FEWEST_DRAWN: u64 = 512;
-const LEARNING_RATE: f32 = 0.03;
+/// Adam moves each weight by about its rate, so by default its first step is about this long.
+const FIRST_STEP: f32 = 2.0;
+const STEEPEST_RATE: f32 = 0.1;
 const MOMENTUM: f32 = 0.9;
 const CLIP: f32 = 1.0;
 /// A sum is implausible if this many times the expected rows could not have given it.
@@ -115,9 +117,9 @@ impl Leader for PrivateLeader {
         }
         let per_row = -1.0 / (CLIP_UNITS * f64::from(batch));
         let update: Vec<_> = slopes.map(|slope| (slope * per_row) as f32).collect();
+        let usual = (FIRST_STEP / (weights as f32).sqrt()).min(STEEPEST_RATE);
         // The rate falls in a line, so that the last rounds average their noise away.
-        let rate =
-            job.training.learning_rate.unwrap_or(LEARNING_RATE) * left as f32 / rounds as f32;
+        let rate = job.training.learning_rate.unwrap_or(usual) * left as f32 / rounds as f32;
         let mut steps = vec![0.0; weights];
         self.state.adam.step(&mut steps, &update, rate, MOMENTUM);
         let (old, steps) = (weights::of(job, &self.parameters), steps.into_iter().map(f64::from));

@@ -26,7 +26,7 @@ pub(in crate::site) struct Entry {
     /// A job's whole budget counts as spent from its first sum on.
     pub(super) epsilon: Option<f64>,
     pub(super) delta: f64,
-    /// Of a job whose sums cover samples. Its epsilon alone would understate what it adds to others.
+    /// Of a job whose sums cover samples. Its epsilon alone does not tell what it adds to others.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     sampled: Option<Cost>,
     /// By column. Empty for a site's own trainer, and in format 1.
