@@ -14,8 +14,9 @@ import importlib
 import os
 import sys
 import tempfile
+import traceback
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 from unittest.mock import MagicMock
@@ -84,16 +85,18 @@ def run_job(start: Any, sections: str, trainers: list[Any]) -> tacita.Outcome:
 
     def join(site: int) -> None:
         place = {"key": f"{names[site]}.key", "server": hub.address, "state": names[site]}
-        try:
-            tacita.join(
-                "job.toml", trainers[site], node_config=partition(site, len(names)), **place
-            )
-        except Exception as error:
-            print(f"{names[site]} failed: {error!r}", flush=True)
+        node = partition(site, len(names))
+        tacita.join("job.toml", trainers[site], node_config=node, **place)
+
+    def stop_on_failure(site: Future[None]) -> None:
+        """The others would wait for it without end."""
+        if error := site.exception():
+            traceback.print_exception(error)
             os._exit(1)
 
     with ThreadPoolExecutor(len(names)) as pool, hub:
-        pool.map(join, range(len(names)))
+        for site in range(len(names)):
+            pool.submit(join, site).add_done_callback(stop_on_failure)
         return hub.run()
 
 

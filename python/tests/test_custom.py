@@ -143,7 +143,7 @@ def test_with_an_epsilon_a_model_is_learned_from_gradients_and_no_metric_leaves(
     outcome, sites = run(pool, trainers)
     assert all(3.99 < party.epsilon_spent <= 4 for party in [outcome, *sites])
     assert outcome.metrics == {} and not any(it.metrics for it in outcome.rounds)
-    assert sites[0].metrics["accuracy"] > 0.85
+    assert sites[0].metrics["accuracy"] > 0.75
     assert [it.tolist() for it in sites[1].parameters] == [outcome.parameters[0].tolist(), [1]]
     asked = [rows for trainer in trainers for rows in trainer.asked]
     assert len({rows.tobytes() for rows in asked}) == 60

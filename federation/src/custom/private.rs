@@ -62,7 +62,7 @@ impl Algorithm for Descent {
         let bytes = self.job.first.arrays.bulk.bytes().len();
         let step = |purpose, words| Step::new(purpose, Width::U64, words, bytes);
         let gradients = step("the clipped gradients of a secret sample of rows", self.weights);
-        let delivery = step("nothing, when the final model is handed over", 0).exposed(0.0, 0.0);
+        let delivery = step("no numbers, to end the job", 0).exposed(0.0, 0.0);
         let round = |round| gradients.clone().exposed(1.0, CLIP_UNITS).in_round(round);
         (1..=self.rounds).map(round).chain([Step { dispensable: true, ..delivery }]).collect()
     }
