@@ -28,9 +28,11 @@ const DEFAULT_ROUNDS: u32 = 300;
 const EPOCHS: u64 = 15;
 /// So few rows take no time, and a smaller sample would only add to the noise.
 const FEWEST_DRAWN: u64 = 512;
-/// Adam moves each weight by about its rate, so by default its first step is about this long.
-const FIRST_STEP: f32 = 2.0;
-const STEEPEST_RATE: f32 = 0.1;
+/// Adam moves each weight by about its rate. By default, its first step is no longer than this.
+const LONGEST_STEP: f64 = 2.0;
+/// Over all rounds, noise alone moves a weight by about this much.
+const DRIFT: f64 = 0.1;
+const STEEPEST_RATE: f64 = 0.1;
 const MOMENTUM: f32 = 0.9;
 const CLIP: f32 = 1.0;
 /// A sum is implausible if this many times the expected rows could not have given it.
@@ -54,6 +56,15 @@ impl Descent {
         let usual = (EPOCHS * u64::from(expected_rows) / u64::from(rounds)).max(FEWEST_DRAWN);
         let batch = job.training.batch.unwrap_or(usual.min(expected_rows.into()) as u32);
         Ok(Self { job, rounds, weights, batch, expected_rows })
+    }
+
+    /// `noise` is the deviation in each word of a sum. The less of a step that is, the longer it may be.
+    fn first_rate(&self, noise: f64) -> f32 {
+        let root = (self.weights as f64).sqrt();
+        let signal = f64::from(self.batch) * CLIP_UNITS / root / noise;
+        let calm = DRIFT * (3.0 / f64::from(self.rounds) * (1.0 + signal / 2.0)).sqrt();
+        let usual = calm.min(LONGEST_STEP / root).min(STEEPEST_RATE);
+        self.job.training.learning_rate.unwrap_or(usual as f32)
     }
 }
 
@@ -117,9 +128,8 @@ impl Leader for PrivateLeader {
         }
         let per_row = -1.0 / (CLIP_UNITS * f64::from(batch));
         let update: Vec<_> = slopes.map(|slope| (slope * per_row) as f32).collect();
-        let usual = (FIRST_STEP / (weights as f32).sqrt()).min(STEEPEST_RATE);
         // The rate falls in a line, so that the last rounds average their noise away.
-        let rate = job.training.learning_rate.unwrap_or(usual) * left as f32 / rounds as f32;
+        let rate = self.descent.first_rate(sum.noise) * left as f32 / rounds as f32;
         let mut steps = vec![0.0; weights];
         self.state.adam.step(&mut steps, &update, rate, MOMENTUM);
         let (old, steps) = (weights::of(job, &self.parameters), steps.into_iter().map(f64::from));
