@@ -135,7 +135,7 @@ class Adapter:
                     f"gradients gave the shape {array.shape} for {form.name!r}, not an axis for "
                     f"the rows and then {form.shape}"
                 )
-        return rows, [np.require(it, np.float32, "CA").ravel() for it in arrays if it.size]
+        return rows, [np.require(it, np.float32, ["C", "A"]).ravel() for it in arrays if it.size]
 
     def _config(self, round: int) -> Config:
         return {**self._job.config, "server_round": round}
