@@ -37,7 +37,7 @@ Line = tuple[str, bool]
 SITE_ROWS, HELD_OUT = 800, 200
 LEAST_ACCURACY = 0.8
 MOST_POINTS = 2
-# Of the rates 0.5, 1, 2, 3, 4 and 8, this did best on the last 10,000 training rows, held out.
+# Of the rates 0.5, 1, 2, 3, 4 and 8, this did best in a simulation, on held-out training rows.
 OPACUS = {"batch": 512, "epochs": 15, "rate": 3, "clip": 1.0, "delta": 1e-6}
 
 

@@ -145,6 +145,8 @@ def test_with_an_epsilon_a_model_is_learned_from_gradients_and_no_metric_leaves(
     assert outcome.metrics == {} and not any(it.metrics for it in outcome.rounds)
     assert sites[0].metrics["accuracy"] > 0.75
     assert [it.tolist() for it in sites[1].parameters] == [outcome.parameters[0].tolist(), [1]]
+    pages = [Path(party, "report.html").read_text() for party in ["hub", "a"]]
+    assert ["accuracy" in page for page in pages] == [False, True]
     asked = [rows for trainer in trainers for rows in trainer.asked]
     assert len({rows.tobytes() for rows in asked}) == 60
 

@@ -33,9 +33,10 @@ impl Outcome {
         validation::write(self, schedule, &mut page);
         learning_curves(&mut page, &report.rounds);
         super::trainers::write(&mut page, &report.rounds);
+        let has_own_metrics = super::trainers::write_own(&mut page, self.own());
         unusual_rounds(&mut page, &report.rounds, sites);
         let has_own = self.own().is_some_and(|own| own.measures().is_some() || own.folds.is_some());
-        study::write_releases(report, schedule, has_own, &mut page);
+        study::write_releases(report, schedule, has_own || has_own_metrics, &mut page);
         page.finish()
     }
 }

@@ -91,6 +91,8 @@ fn settings(job: &Job, page: &mut Page) {
             [section, key, ..] if section == "data" => {
                 ["may_differ", "pixel_range"].contains(&&key[..])
             }
+            // A custom job may have thousands, which the hash of its start covers.
+            [key] if key.starts_with("array ") => false,
             [section, ..] => !["name", "coordinator", "sites"].contains(&&section[..]),
             [] => false,
         };

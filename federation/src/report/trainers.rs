@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::Round;
+use super::{Report, Round, TestResult};
 use crate::Metrics;
 use crate::page::{Cell, LinePlot, Page, Series};
 
@@ -32,6 +32,19 @@ pub(super) fn write(page: &mut Page, rounds: &[Round]) {
         let series = METHODS.into_iter().map(curve).filter(|it| !it.points.is_empty()).collect();
         page.plot(&LinePlot { x_label: "round", y_label: name, series });
     }
+}
+
+/// What this site's own trainer found of the final model. False if that is nothing.
+pub(super) fn write_own(page: &mut Page, own: Option<&Report>) -> bool {
+    let Some(TestResult::Metrics(metrics)) = own.and_then(|own| own.test.as_ref()) else {
+        return false;
+    };
+    let row = |(name, &value): (&String, _)| (name.clone(), vec![rounded(value).into()]);
+    if !metrics.is_empty() {
+        page.heading("The final model at this site");
+        page.table(&["Metric", METHODS[0].0], &metrics.iter().map(row).collect::<Vec<_>>());
+    }
+    !metrics.is_empty()
 }
 
 /// A trainer's figures may be of any size.
