@@ -99,7 +99,13 @@ proptest! {
 
 #[test]
 fn an_exported_model_gives_the_models_answers() {
-    let models = (0..30).map(arbitrary::model).chain((0..5).map(arbitrary::wisard));
+    let has_guarded_product = |(plan, _): &(Plan, _)| {
+        plan.stages
+            .iter()
+            .any(|stage| matches!(stage, integer::Stage::Product(it) if it.is_guarded))
+    };
+    let guarded = (30..).map(arbitrary::model).filter(has_guarded_product).take(12);
+    let models = (0..30).map(arbitrary::model).chain(guarded).chain((0..5).map(arbitrary::wisard));
     for (seed, (plan, parameters)) in (0..).zip(models.chain((0..5).map(arbitrary::forest))) {
         let circuit = Circuit::read(&exported(&plan, &parameters)[..]).unwrap();
         for codes in arbitrary::codes(&plan, 3, seed).chunks(plan.input.values()) {

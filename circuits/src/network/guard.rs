@@ -20,8 +20,9 @@ struct End<L: Lane> {
     is_calm: Wire<L>,
     count: usize,
     run: usize,
-    /// Each channel's own guards, row after row, and the bit of them that is this end's.
-    guards: Secret<Zeroizing<Vec<u32>>>,
+    /// Each channel's own guards, row after row, and the bit of them that is this end's. `None` if
+    /// everybody knows that all are guarded.
+    guards: Option<Secret<Zeroizing<Vec<u32>>>>,
     bit: usize,
 }
 
@@ -35,18 +36,20 @@ impl<L: Lane> Alarm<L> {
         Self { rows, tripped: None, unsettled: Vec::new() }
     }
 
-    /// `passed` has a wire for each of a stage's [`ends`], set where a value saturated there. Each
-    /// of its `run` channels has its own `guards`.
+    /// `passed` has a wire for each of a stage's [`ends`], set where a value saturated there. If
+    /// the stage has `channels`, each of so many has its own guards.
     pub fn watch(
         &mut self,
         gates: &mut impl Gates<Lane = L>,
         guard: Guard,
-        (run, guards): (usize, Secret<&[u32]>),
+        channels: Option<(usize, Secret<&[u32]>)>,
         passed: Vec<Wire<L>>,
     ) {
+        let (run, guards) = channels.unzip();
+        let run = run.unwrap_or(1);
         for (mut is_calm, bit) in passed.into_iter().zip(ends(guard)) {
             gates.not(&mut is_calm);
-            let guards = guards.map(|guards| Zeroizing::new(guards.repeat(self.rows)));
+            let guards = guards.map(|it| it.map(|guards| Zeroizing::new(guards.repeat(self.rows))));
             let count = is_calm.len() / self.rows / run;
             self.unsettled.push(End { is_calm, count, run, guards, bit });
         }
@@ -79,6 +82,7 @@ impl<L: Lane> Alarm<L> {
         let mut ends = std::mem::take(&mut self.unsettled);
         fold_runs(gates, &mut ends);
         for End { is_calm, count, run, guards, bit } in &mut ends {
+            let Some(guards) = guards else { continue };
             let numbers = guards.as_deref().map(Vec::as_slice);
             gates.not(is_calm);
             gates.and_secret(is_calm, SecretBit { numbers, bit: *bit });

@@ -36,7 +36,7 @@ pub(super) fn run<G: Gates>(
     match layer.linear.finish {
         Finish::Clamp { bits, .. } => {
             let channels = (layer.linear.channels(), layer.parameters.map(|it| &it.guards[..]));
-            alarm.watch(gates, layer.linear.guard, channels, tensor.split_off(bits as usize));
+            alarm.watch(gates, layer.linear.guard, Some(channels), tensor.split_off(bits as usize));
             Ok(tensor)
         }
         Finish::Step | Finish::Sign => Ok(tensor),

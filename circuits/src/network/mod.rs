@@ -58,9 +58,7 @@ impl<'a, L: Lane> Run<'a, L> {
                 lookup::run(gates, &tensors[source], rows, tables)
             }
             Stage::Pool(pool) => pool::run(gates, pool, &tensors[pool.source], rows),
-            Stage::Product(it) => {
-                product::run(gates, it, (tensors, rows), &mut self.alarm, parameters.map(|_| ()))
-            }
+            Stage::Product(it) => product::run(gates, it, (tensors, rows), &mut self.alarm),
             Stage::Wisard(it) => wisard::run(gates, it, entries, &tensors[it.source], rows),
             Stage::Ranks(it) => ranks::run(gates, it, entries, &tensors[it.source], rows),
             Stage::Forest(it) => forest::run(gates, it, entries, &tensors[it.source], rows),
@@ -89,7 +87,8 @@ pub fn peak_wires(plan: &Plan) -> usize {
     plan.peak_wires(plan.stages.iter().map(|stage| match stage {
         Stage::Linear(linear) => linear.outputs() * linear.accumulator_bits as usize,
         Stage::Wisard(wisard) => wisard.wires(shapes[wisard.source]),
-        Stage::Product(product) => product.wires(&shapes),
+        // Adders copy their wires, and each total has one for either end of its guard.
+        Stage::Product(product) => 3 * product.wires(&shapes) + 2 * product.count(),
         Stage::Ranks(ranks) => ranks.wires(shapes[ranks.source]),
         Stage::Forest(forest) => forest.wires(shapes[forest.source]),
         Stage::Lookup(_) | Stage::Pool(_) => 0,

@@ -7,23 +7,22 @@ use tacita_plan::integer::{Factor, Guard, Origin, Product};
 
 use super::guard::Alarm;
 use crate::gadgets::{Clamped, clamp};
-use crate::{Gates, Heap, Interrupted, Secret, Wire, Word};
+use crate::{Gates, Heap, Interrupted, Wire, Word};
 
 /// A product has several times the wires of a sum, so a tile has that many times fewer.
 const WIRES_OVER_A_SUM: usize = 4;
 const BOTH_ENDS: Guard = Guard { below: true, above: true };
 
-/// `owner` is there on the side that has the model.
 pub(super) fn run<G: Gates>(
     gates: &mut G,
     product: &Product,
     (tensors, rows): (&[Word<G::Lane>], usize),
     alarm: &mut Alarm<G::Lane>,
-    owner: Secret<()>,
 ) -> Result<Word<G::Lane>, Interrupted> {
     let &Product { ref factors, size, shift, bits, is_guarded } = product;
     let (shift, bits, count) = (shift as usize, bits as usize, product.count());
     let width = product.total_bits(factors.each_ref().map(|it| tensors[it.source].len() as u32));
+    let is_square = factors[0] == factors[1];
     let tile = (gates.pace().tile_lanes() / WIRES_OVER_A_SUM / size).max(1);
     let mut tensor = gates.in_tiles(rows * count, tile, |gates, totals| {
         // The first product of each total, then the second of each, and so on.
@@ -37,7 +36,7 @@ pub(super) fn run<G: Gates>(
             digits(gates, codes, *origin)
         });
         let mut heap = Heap::new(width as usize + 1, lanes);
-        let surplus = multiply(gates, &mut heap, [&left, &right], factors[0] == factors[1]);
+        let surplus = multiply(gates, &mut heap, [&left, &right], is_square);
         heap.fold(gates, run);
         let constant = 1 + (1 << (shift + bits - 1)) - size as i64 * surplus;
         for column in (0..=width as usize).filter(|column| constant >> column & 1 == 1) {
@@ -49,8 +48,7 @@ pub(super) fn run<G: Gates>(
         Ok(codes)
     })?;
     if is_guarded {
-        let guards = [BOTH_ENDS.bits()];
-        alarm.watch(gates, BOTH_ENDS, (1, owner.map(|()| &guards[..])), tensor.split_off(bits));
+        alarm.watch(gates, BOTH_ENDS, None, tensor.split_off(bits));
     }
     Ok(tensor)
 }

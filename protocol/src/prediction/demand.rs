@@ -1,6 +1,7 @@
 //! What a whole query demands of the link, the supply and memory.
 
 use tacita_crypto::supply::{Need, Stock};
+use tacita_plan::integer::Stage;
 
 use super::check::MOST_WAITING;
 use super::cost::Cost;
@@ -109,7 +110,11 @@ impl Query<'_> {
             let Cost { and_gates, depth, .. } = parts[stage + 1];
             // No level is taken to be more than 16 times the mean.
             tile = tile.max(8 * and_gates.min(16 * and_gates.div_ceil(depth.max(1))));
-            guards += self.plan.stages[stage].linear().map_or(0, |it| 4 * it.outputs() * self.rows);
+            guards += match &self.plan.stages[stage] {
+                Stage::Linear(linear) => 4 * linear.outputs() * self.rows,
+                Stage::Product(product) => 4 * product.count() * self.rows,
+                _ => 0,
+            };
         }
         let checked = parts.iter().map(|part| part.check_bytes).sum::<u64>() / 6;
         LABEL * (tile + guards as u64 + checked.min(2 * MOST_WAITING as u64))
