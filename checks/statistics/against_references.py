@@ -10,6 +10,7 @@ import argparse
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +33,7 @@ def unevenly(rows: pd.DataFrame, by: str) -> Sites:
     key = rows[by].rank() / len(rows) + np.random.default_rng(0).random(len(rows))
     ordered, ends = rows.iloc[np.argsort(key.to_numpy())], np.array([0, 0.05, 0.2, 0.45, 1])
     cuts = (ends * len(rows)).astype(int)
-    return [ordered.iloc[start:end] for start, end in zip(cuts, cuts[1:], strict=False)]
+    return [ordered.iloc[start:end] for start, end in pairwise(cuts)]
 
 
 def label(name: str) -> dict[str, Any]:

@@ -140,7 +140,8 @@ impl Schedule {
             let times = if times == 1 { "once".into() } else { format!("{times} times") };
             text += &format!("  - {} ({times})\n", step.purpose);
         }
-        text += "Each site verifies every sum, and makes the final model from them itself.\n";
+        let product = if job.makes_model() { "the final model" } else { "the report" };
+        text += &format!("Each site verifies every sum, and makes {product} from them itself.\n");
         text += &match job.epsilon() {
             Some(epsilon) => format!(
                 "Noise gives each row differential privacy with epsilon {epsilon} and delta {:e}, \

@@ -235,7 +235,7 @@ def _cells(outcomes: Any, names: list[str], classes: list[str]) -> NDArray[Any]:
     """Each row's place among the classes, its target, or its time and event. NaN is a gap."""
     if classes:
         labels = np.ravel(outcomes)
-        gaps = outcomes.isna() if hasattr(outcomes, "isna") else labels != labels
+        gaps = outcomes.isna() if hasattr(outcomes, "isna") else labels.astype(str) == "nan"
         known, cells = ~np.ravel(gaps), np.full(len(labels), np.nan)
         cells[known] = places("job's classes", labels[known], classes)
         return cells

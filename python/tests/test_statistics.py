@@ -62,7 +62,7 @@ def test_sites_fit_a_model_that_answers_privately_by_its_formula(patients, pool,
     joint, sites = federate(pool, [patients[:30], patients[30:120], patients[120:]])
     assert all(site.results["coefficients"] == joint.results["coefficients"] for site in sites)
     with (
-        tacita.serve(joint.model, key="hub.key", allow="a.pub", listen="127.0.0.1:0") as server,
+        tacita.Server(joint.model, key="hub.key", allow="a.pub") as server,
         tacita.Client(server.address, server_key="hub.pub", key="a.key") as client,
     ):
         answers = np.ravel(client.predict(patients))

@@ -5,10 +5,10 @@ use crate::page::{Cell, Page};
 /// Stands for a figure that is hidden or unknown.
 pub const HIDDEN: &str = "–";
 
-/// With the decimals that show `digits` significant digits of `scale`.
+/// With the decimals that show `digits` significant digits of `scale`, or all if that is 0.
 pub fn figure(value: f64, scale: f64, digits: i32) -> String {
-    let exponent = if scale == 0.0 { digits - 1 } else { scale.abs().log10().floor() as i32 };
-    match digits.saturating_sub(exponent).saturating_sub(1) {
+    match digits.saturating_sub(scale.abs().log10().floor() as i32).saturating_sub(1) {
+        _ if scale == 0.0 => (value as f32).to_string(),
         decimals @ ..=9 if value.abs() < 1e12 => format!("{value:.*}", decimals.max(0) as usize),
         _ => format!("{value:.*e}", digits as usize - 1),
     }

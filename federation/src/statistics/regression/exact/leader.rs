@@ -24,6 +24,8 @@ use crate::{Bulk, Error, Product, Report, Request, Result, wide};
 const LEAST_DEVIATION: f64 = 1e-7;
 /// A model accepts values this many spans beyond the bulk of a column.
 const MARGIN: f64 = 4.0;
+/// The bulk of a few values understates their span: the margin doubles at this many.
+const SCARCE: f64 = 50.0;
 
 pub struct ExactLeader {
     design: Arc<Design>,
@@ -91,7 +93,8 @@ impl ExactLeader {
             schema.columns().iter().flat_map(|it| vec![!it.categories.is_empty(); it.width()]);
         let range = |((histogram, bounds), is_category): ((&Histogram, Option<[f32; 2]>), bool)| {
             let [low, high] = histogram.span().unwrap_or([0.0, 1.0]);
-            let own = Range::around(low, high, if is_category { 0.0 } else { MARGIN });
+            let margin = MARGIN * (1.0 + SCARCE / histogram.count().max(1.0));
+            let own = Range::around(low, high, if is_category { 0.0 } else { margin });
             let [low, high] = bounds.unwrap_or([own.low, own.high]);
             Range { low: own.low.min(low), high: own.high.max(high) }
         };

@@ -68,7 +68,7 @@ pub fn steps(design: &Design) -> Vec<Step> {
         }
         Task::Survey(look) => survey(design).step(look),
         Task::Newton => {
-            let purpose = "the fit's likelihood, score and information, until it converges";
+            let purpose = "the fit's likelihood, score and information, only until it converges";
             let words = Likelihood::numbers(design.size()) * wide::WORDS;
             Step::new(purpose, Width::U64, words, design.request_bytes())
         }
