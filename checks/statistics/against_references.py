@@ -44,10 +44,11 @@ def public_studies(shared: Path) -> Iterator[tuple[Study, Sites]]:
     risks = {"reveal": "scores"}
     files = sorted((shared / "data/flchain").glob("*_train.csv"))
     flchain = pd.concat(map(pd.read_csv, files), ignore_index=True)
-    sites, sex = unevenly(flchain, "age"), {"sex": sorted(map(str, flchain["sex"].unique()))}
+    sites, sex = unevenly(flchain, "age"), {"sex": ["F", "M"]}
     columns = ["age", "sex", "kappa", "lambda", "creatinine", "mgus"]
-    yield Study("flchain", "logistic", label("died_5_years"), columns, sex, model=risks), sites
-    yield Study("flchain", "cox", {"time": "days", "event": "died"}, columns, sex), sites
+    both, times = sex | {"mgus": ["no", "yes"]}, {"time": "days", "event": "died"}
+    yield Study("flchain", "logistic", label("died_5_years"), columns, both, model=risks), sites
+    yield Study("flchain", "cox", times, columns, both), sites
     yield Study("flchain", "linear", {"target": "creatinine"}, columns[:4], sex), sites
 
     sites = list(map(pd.read_csv, sorted((shared / "data/heart").glob("*_train.csv"))))
@@ -57,7 +58,7 @@ def public_studies(shared: Path) -> Iterator[tuple[Study, Sites]]:
 
     randhie = sm.datasets.randhie.load_pandas().data
     columns = [name for name in randhie.columns if name != "mdvis"]
-    yield Study("randhie", "poisson", {"target": "mdvis"}, columns), unevenly(randhie, "disea")
+    yield Study("randhie", "poisson", {"target": "mdvis"}, columns), unevenly(randhie, "hlthg")
 
     rossi = load_rossi()
     columns = ["fin", "age", "race", "wexp", "mar", "paro", "prio"]

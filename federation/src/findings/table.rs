@@ -61,12 +61,12 @@ impl Figures {
     }
 
     fn median_cell(&self) -> String {
-        let [lower, median, upper] = self.quartiles.map(|quartile| match quartile.map(f64::from) {
-            Some(it) => {
-                figure(it, if it.fract() == 0.0 { 0.0 } else { self.deviation.unwrap_or(it) }, 3)
-            }
-            None => HIDDEN.into(),
-        });
+        // A value that was read with few digits keeps them.
+        let shortest = |it: f32| {
+            let rounded = figure(it.into(), self.deviation.unwrap_or(it.into()), 3);
+            std::cmp::min_by_key(rounded, it.to_string(), String::len)
+        };
+        let [lower, median, upper] = self.quartiles.map(|it| it.map_or(HIDDEN.into(), shortest));
         if self.quartiles[1].is_some() { format!("{median} [{lower}, {upper}]") } else { median }
     }
 

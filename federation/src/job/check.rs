@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 
-use super::{Aim, Job, Kind, MAX_SITES, Method, statistics};
+use super::{Aim, Job, Kind, MAX_SITES, Method};
 
 const MAX_CLASSES: usize = 1024;
 const MAX_ROW_VALUES: usize = 1 << 20;
@@ -13,6 +13,8 @@ const MAX_ROUNDS: u32 = 10_000;
 
 const NETWORK_KEYS: [&str; 3] = ["layers", "start", "bits"];
 const TREE_KEYS: [&str; 4] = ["trees", "depth", "bins", "min_gain"];
+/// `statistics.rs` says where these apply.
+const STATISTICS_KEYS: [&str; 6] = ["summary", "ridge", "reference", "gaps", "group", "times"];
 const SHARED_MODEL_KEYS: [&str; 3] = ["kind", "reveal", "threshold"];
 /// What only training without an epsilon does: with one, a round is a single clipped step.
 const LOCAL_KEYS: [&str; 6] =
@@ -104,7 +106,7 @@ impl Job {
     /// A key that would be ignored is a mistake.
     fn check_keys_apply(&self) -> Checked {
         let (settings, kind) = (self.settings(), self.model.kind);
-        let is_shared = |key| SHARED_MODEL_KEYS.contains(&key) || statistics::KEYS.contains(&key);
+        let is_shared = |key| SHARED_MODEL_KEYS.contains(&key) || STATISTICS_KEYS.contains(&key);
         for key in settings.keys("model").filter(|&key| !is_shared(key)) {
             let owner = if NETWORK_KEYS.contains(&key) { Kind::Network } else { Kind::Wisard };
             let owner = if TREE_KEYS.contains(&key) { Kind::Trees } else { owner };

@@ -4,8 +4,6 @@ use tacita_data::Column;
 
 use super::{Aim, Gaps, Job, Kind, ModelSection, PrivacySection, TrainingSection, within};
 
-/// The keys of `[model]` that are checked here.
-pub(super) const KEYS: [&str; 6] = ["summary", "ridge", "reference", "gaps", "group", "times"];
 /// The most times in a survival curve's grid.
 pub(crate) const MAX_TIMES: usize = 1000;
 /// A table or a plot of more groups could not be read.

@@ -19,6 +19,7 @@ const SCORE_SHARE: f64 = 0.4;
 const DEVIATION_PER_DISTANCE: f64 = 1.25;
 /// No step moves the rows' log odds or log rates further than this, as a root mean square.
 const LONGEST_STEP: f64 = 1.5;
+const SETTLING_PASSES: usize = 7;
 
 #[derive(Serialize, Deserialize)]
 pub struct Climb {
@@ -120,8 +121,12 @@ impl Climb {
                 self.rows * self.probe.variance / 4.0
             },
         });
-        // The weights depend on the estimate, which a first pass gives well enough.
-        let estimate = (0..2).fold(at, |near, _| self.step(&self.line(&near)));
+        // The weights depend on the estimate. Half steps keep it from swinging between two readings.
+        let settle = |near: Vec<f64>, _| {
+            let next = self.step(&self.line(&near));
+            near.iter().zip(next).map(|(near, next)| near.midpoint(next)).collect()
+        };
+        let estimate = (0..SETTLING_PASSES).fold(self.step(&self.line(&at)), settle);
         self.probe.coefficients = estimate;
         let distance = (numbers[0].max(0.0) + noise) / factors.size / self.rows;
         self.bound_rows(DEVIATION_PER_DISTANCE * distance, self.is_swamped());
