@@ -242,6 +242,6 @@ def _cells(outcomes: Any, names: list[str], classes: list[str]) -> NDArray[Any]:
     if is_frame(outcomes):
         return to_array(outcomes, [Column(name) for name in names])
     cells = to_array(outcomes, [])
-    if len(names) == 2 and cells.shape[1:] != (2,):
+    if len(names) == 2 and list(cells.shape[1:]) != [2]:
         raise InputError("the outcomes must be two columns: each row's time, and its event")
     return cells

@@ -8,7 +8,7 @@ from ._trainer import Adapter
 
 _Arrays: TypeAlias = NDArray[Any] | dict[str, NDArray[Any]]
 _Place: TypeAlias = tuple[Path, str, Path, bool, float | None]
-_Data: TypeAlias = Sequence[Path] | tuple[NDArray[Any], Sequence[int]]
+_Data: TypeAlias = Sequence[Path] | tuple[NDArray[Any], Sequence[float]]
 _Outcome: TypeAlias = tuple[Model | None, list[bytearray], str]
 
 def run(interpreter: str, arguments: Sequence[str]) -> int: ...

@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::curves;
 use super::quartiles::{self, Search};
-use super::tally::{self, Tally};
+use super::table::table;
+use super::tally::Tally;
 use super::tasks::{Description, Task};
 use crate::algorithm::{Algorithm, Leader, Sum};
 use crate::sum::to_bytes;
@@ -40,7 +41,7 @@ impl DescribingLeader {
     fn absorb_tally(&mut self, sum: Sum, report: &mut Report) -> Result<()> {
         let Description { job, tasks } = &*self.description;
         let (without_outcome, tallies) = Tally::read(job, sum)?;
-        let table = tally::table(job, without_outcome, &tallies);
+        let table = table(job, without_outcome, &tallies);
         if tasks.contains(&Task::Quartiles) {
             self.state.search = Search::new(job, &table, &tallies);
         }

@@ -6,6 +6,7 @@ mod leader;
 mod log_rank;
 mod member;
 mod quartiles;
+mod table;
 mod tally;
 mod tasks;
 
@@ -13,7 +14,7 @@ use std::sync::Arc;
 
 use self::leader::DescribingLeader;
 use self::member::DescribingMember;
-pub(crate) use self::tally::table_of_moments;
+pub(crate) use self::table::table_of_moments;
 use self::tasks::Description;
 use crate::algorithm::{Algorithm, Leader, Member};
 use crate::{Input, Job, Result, Step};
