@@ -18,13 +18,13 @@ from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
+import lifelines
 import numpy as np
 import pandas as pd
 import statsmodels
 import xgboost
 from against_sklearn import Line, report, site_tables
 from jobs import Job, Workshop
-from lifelines.datasets import get_path
 from sklearn import datasets, metrics
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.impute import SimpleImputer
@@ -91,7 +91,7 @@ class Table:
 
 def trial() -> pd.DataFrame:
     """ACTG 175 (Hammer et al. 1996). Like the survey, it had no part in choosing the defaults."""
-    return pd.read_csv(get_path("ACTG175.csv"))
+    return pd.read_csv(Path(lifelines.__file__).parent / "datasets/ACTG175.csv")
 
 
 def survey() -> pd.DataFrame:

@@ -62,6 +62,7 @@ fn no_extreme_rare_value_or_count_is_copied() {
         "\"ward\" has values that under 5 patients have",
         "\"outcome\" has",
         "\"stage\"",
+        "\"well\" counts as the event",
         "expected_rows",
     ];
     assert_holds(&finished.stderr, &remarks);

@@ -15,7 +15,10 @@ use super::query::{Probe, Query, Reading};
 use super::settings::Settings;
 use crate::survey::FEW;
 
-pub(super) const LEARNING_RATE: f64 = 0.2;
+/// The default learning rate up to so many rows, and the highest for any number.
+const GENTLE_RATE: f64 = 0.2;
+const GENTLE_ROWS: f64 = 10_000.0;
+const STEEPEST_RATE: f64 = 0.35;
 /// XGBoost's lambda.
 pub(super) const RIDGE: f64 = 3.0;
 /// A level may split on so many tenths of a row's values.
@@ -64,6 +67,11 @@ struct Choice {
     gain: f64,
     split: Split,
     sides: [Gradient; 2],
+}
+
+/// With many rows, it is the number of trees that limits the fit, and not noise.
+pub(super) fn learning_rate(rows: f64) -> f64 {
+    (GENTLE_RATE * (rows / GENTLE_ROWS).sqrt().sqrt()).clamp(GENTLE_RATE, STEEPEST_RATE)
 }
 
 /// A row's curvature is at most a quarter, or 1 for a number, so this takes [`FEW`] rows at least.

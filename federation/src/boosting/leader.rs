@@ -87,7 +87,7 @@ impl Growth {
         match (task, measures) {
             (Task::Round(round), Some(measures)) => {
                 report.round(round).loss = Some(measures.loss / *rows);
-                let rate = rate.unwrap_or(greedy::LEARNING_RATE);
+                let rate = rate.unwrap_or(greedy::learning_rate(*rows));
                 self.grove.absorb((settings, rate), (&query, measures, readings), ensemble);
             }
             (Task::Round(_), None) => {

@@ -218,6 +218,15 @@ impl<'a> Roles<'a> {
                 ));
             }
         }
+        if let [_, event] = &self.classes[..]
+            && wishes.classes.is_empty()
+            && event != "1"
+        {
+            remarks.push(format!(
+                "{} counts as the event; if it is not, swap the classes",
+                quoted(event)
+            ));
+        }
         let coded: Vec<_> = self.numbers.iter().filter(|it| it.may_hold_codes()).collect();
         if !coded.is_empty() {
             let names = listed(coded.iter().map(|it| &it.name));
