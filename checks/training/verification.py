@@ -112,6 +112,7 @@ def same_bytes(shop: Workshop, folder: Path) -> Iterator[Line]:
         ("a network at epsilon 4", job(HEART, network("dense 8", "sigmoid"), 4, 4), heart),
         ("a convolution", job(DIGITS, convolution, rounds=2), images),
         ("logistic regression", job(HEART, "kind = 'logistic'"), heart),
+        ("boosted trees", job(HEART, "kind = 'trees'\ntrees = 5"), heart),
         ("a WiSARD", job(HEART, "kind = 'wisard'"), heart),
     ]:
         files, _ = run(shop, sections, sites, MACHINES)

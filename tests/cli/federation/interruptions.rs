@@ -64,12 +64,14 @@ fn a_site_killed_before_each_of_its_messages_changes_nothing() {
     let (hub, mut killed_at) = (coordination.address(), BTreeSet::new());
     thread::scope(|scope| {
         scope.spawn(|| {
-            let mut is_new = |round, what: &str| killed_at.insert((round, what.to_owned()));
+            let mut is_new = |round, what: &str| {
+                killed_at.insert((round, what.trim_start_matches(char::is_numeric).to_owned()))
+            };
             while run_site(&consortium, SITES[0], hub, &mut is_new).is_none() {}
         });
         with_sites(&consortium, 1, hub, || finish(coordination).0);
     });
-    // Steps that may repeat have one purpose.
+    // Steps that may repeat have one purpose, whatever their lengths.
     let schedule = consortium.agreement();
     let kinds: BTreeSet<_> =
         schedule.steps().iter().map(|step| (step.round, step.purpose)).collect();

@@ -131,6 +131,8 @@ impl Consortium {
             match Coordination::open(&agreement, &identity("hub"), address, &state, options) {
                 // The threads of its predecessor may hold the port a moment longer.
                 Err(coordinator::Error::Listen(_)) => None,
+                // So may a child that another test is starting hold the folder's lock.
+                Err(error) if error.to_string().contains("another process") => None,
                 other => Some(other.unwrap()),
             }
         };

@@ -49,9 +49,10 @@ fn skewed_sites_that_start_first_train_a_network() {
     assert!(["<svg", "<th>malignant</th>", "a &lt;b&gt; job"].iter().all(|it| report.contains(it)));
     assert!(!report.contains("<b>"));
     let uploads = sandbox.read("east/audit.log").matches("masked numbers").count();
-    // Two closer histograms and four more candidates are needed only at times.
-    let steps = consortium.agreement().steps().len();
-    assert!((steps - 6..=steps).contains(&uploads), "{uploads} of {steps}");
+    // Every sum of a round is taken. Some of the others are needed only at times.
+    let job = consortium.agreement();
+    let in_rounds = job.steps().iter().filter(|step| step.round.is_some()).count();
+    assert!((in_rounds + 1..=job.steps().len()).contains(&uploads), "{uploads}");
     let kept = ["hub", "east"].map(|name| fs::read_dir(sandbox.path(name)).unwrap());
     let kept = kept.into_iter().flatten().map(|entry| entry.unwrap().path());
     for path in kept.chain(["hub", "east", "east.ledger", "hub.tacita"].map(|it| sandbox.path(it)))
