@@ -98,8 +98,8 @@ impl Survey {
             return true;
         }
         let is_crowded = numbers.iter().any(|tally| tally.is_crowded(settings.bins));
-        for tally in numbers.iter_mut().filter(|tally| is_crowded && tally.count() > 0.0) {
-            *tally = tally.closer(settings.bins);
+        if is_crowded {
+            numbers.iter_mut().for_each(|tally| *tally = tally.closer(settings.bins));
         }
         is_crowded
     }
