@@ -1,7 +1,6 @@
 //! The file of receipts, which `predict` writes and `verify` reads: a heading, and a line of JSON for
 //! each row. `docs/receipts.md` describes it.
 
-use std::io::Write;
 use std::time::SystemTime;
 
 use base64::prelude::{BASE64_STANDARD as BASE64, Engine};
@@ -12,7 +11,6 @@ use tacita_plan::Card;
 
 use super::cells::cells;
 use crate::keys::PublicKey;
-use crate::{Error, Result};
 
 const FORMAT: u32 = 1;
 
@@ -101,9 +99,8 @@ impl Line {
     }
 }
 
-pub fn write_line(file: &mut impl Write, line: &impl Serialize) -> Result {
-    serde_json::to_writer(&mut *file, line).map_err(|cause| Error::output(cause.into()))?;
-    writeln!(file).map_err(Error::output)
+pub fn to_line(line: &impl Serialize) -> Vec<u8> {
+    (serde_json::to_string(line).expect("it is all text") + "\n").into_bytes()
 }
 
 fn encode(value: &impl Serialize) -> String {

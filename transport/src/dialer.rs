@@ -174,7 +174,9 @@ async fn race(
             Err(Error::NoAnswer(_)) => {}
             // This machine may simply lack one family of addresses.
             Err(Error::Socket { .. }) if attempt.host.addresses().len() > 1 => {}
-            Err(error) if error.is_of_the_way() => failure = Some(error),
+            Err(error) if !error.is_verdict() => {
+                failure = failure.filter(|it: &Error| !it.is_passing()).or(Some(error));
+            }
             outcome => return outcome,
         }
     }

@@ -1,6 +1,6 @@
 //! The part of a listener that runs on the network thread: handshakes, over UDP and in tunnels.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -9,24 +9,23 @@ use quinn::{ConnectionError, Incoming, Side};
 use tacita_crypto::identity::PublicKey;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::mpsc;
-use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
-use super::Error;
 use super::connection::Established;
 use super::endpoint::Endpoint;
 use super::patience::Patience;
+use super::pending::Pending;
 use super::tls::{Credentials, KeyCheck};
 use super::tuning::{self, ARRIVAL_TIMEOUT, Carrier};
 use super::tunnel::Tunnel;
+use super::{Error, TRY_AGAIN};
 
-/// Connections that are in their handshake or waiting for `accept`. Any more are turned away.
+/// Connections that are in their handshake, and likewise those that wait for `accept`.
 pub(super) const MAX_PENDING: usize = 1024;
 /// With this many pending, a client must first show that its address is real (RFC 9000, 8.1.2).
 const PENDING_BEFORE_RETRY: usize = 64;
-/// Tunnels in their handshakes, each of which holds a file. The oldest makes way for a new one, so
-/// that strangers who stay silent keep nobody out.
+/// Tunnels in their handshakes, each of which holds a file.
 const MAX_PENDING_TUNNELS: usize = 256;
 /// What a client may send before its handshake is begun.
 const EARLY_BYTES: u64 = 16 << 10;
@@ -62,13 +61,14 @@ impl Door {
 
     /// Dropping this future ends the handshakes too.
     pub(super) async fn admit(self: Arc<Self>, endpoint: Endpoint, queue: mpsc::Sender<Arrival>) {
-        let mut handshakes = JoinSet::new();
+        let mut pending = Pending::new(MAX_PENDING);
         while let Some(incoming) = endpoint.quic.accept().await {
-            while handshakes.try_join_next().is_some() {}
-            if handshakes.len() >= PENDING_BEFORE_RETRY && !incoming.remote_address_validated() {
+            if !incoming.remote_address_validated() && pending.count() >= PENDING_BEFORE_RETRY {
                 incoming.retry().ok();
             } else {
-                handshakes.spawn(self.clone().receive(incoming, endpoint.carrier, queue.clone()));
+                let peer = incoming.remote_address();
+                pending
+                    .start(peer, self.clone().receive(incoming, endpoint.carrier, queue.clone()));
             }
         }
     }
@@ -79,19 +79,14 @@ impl Door {
         listener: TcpListener,
         queue: mpsc::Sender<Arrival>,
     ) {
-        let (mut handshakes, mut oldest_first) = (JoinSet::new(), VecDeque::<AbortHandle>::new());
+        let mut pending = Pending::new(MAX_PENDING_TUNNELS);
         loop {
             let Ok((stream, address)) = listener.accept().await else {
                 sleep(PAUSE).await;
                 continue;
             };
-            while handshakes.try_join_next().is_some() {}
-            oldest_first.retain(|handshake| !handshake.is_finished());
-            if oldest_first.len() >= MAX_PENDING_TUNNELS {
-                oldest_first.pop_front().inspect(|oldest| oldest.abort());
-            }
             let (door, queue) = (self.clone(), queue.clone());
-            oldest_first.push_back(handshakes.spawn(async move {
+            pending.start(address, async move {
                 match timeout(ARRIVAL_TIMEOUT, door.open_tunnel(stream, address)).await {
                     // An endpoint with no connection ends with its last handle.
                     Ok(Ok((incoming, _endpoint))) => {
@@ -105,7 +100,7 @@ impl Door {
                     // Health checks and port scans are not worth a line.
                     Ok(Err(None)) | Err(_) => {}
                 }
-            }));
+            });
         }
     }
 
@@ -133,11 +128,14 @@ impl Door {
         carrier: Carrier,
         queue: mpsc::Sender<Arrival>,
     ) {
-        let Ok(place) = queue.try_reserve() else { return incoming.refuse() };
         let address = incoming.remote_address();
-        place.send(
-            self.handshake(incoming, carrier).await.map_err(|error| Rejected { address, error }),
-        );
+        let arrival =
+            self.handshake(incoming, carrier).await.map_err(|error| Rejected { address, error });
+        if let Err(Ok(unheard)) = queue.try_send(arrival).map_err(|full| full.into_inner()) {
+            unheard
+                .quic
+                .close(0u8.into(), format!("too many are connecting; {TRY_AGAIN}").as_bytes());
+        }
     }
 
     async fn handshake(&self, incoming: Incoming, carrier: Carrier) -> Result<Established, Error> {

@@ -56,7 +56,7 @@ pub enum Error {
     /// The two ends name different [`Service`](crate::Service)s.
     #[error("the peer offers another service, or another version of it")]
     OtherService,
-    /// The listener has stopped, or has too many handshakes.
+    /// The listener has stopped.
     #[error("the server is not taking connections at the moment")]
     Busy,
     /// No packet came, not even a keep-alive.
@@ -99,16 +99,9 @@ impl Error {
         }
     }
 
-    /// Whether it says nothing of the server, which another way may still reach.
-    pub(super) fn is_of_the_way(&self) -> bool {
-        matches!(
-            self,
-            Self::Socket { .. }
-                | Self::ProxyFailed { .. }
-                | Self::ProxyRefused { .. }
-                | Self::Intercepted { .. }
-                | Self::Stranger(_)
-        )
+    /// Whether the server's own word is behind it. Anything else may come from a box on the way.
+    pub(super) fn is_verdict(&self) -> bool {
+        matches!(self, Self::WrongServerKey { .. } | Self::OurKeyRefused(_) | Self::Closed(_))
     }
 
     /// Explains the end of a connection on which we presented `our_key`.

@@ -18,6 +18,7 @@ mod host;
 mod listener;
 mod names;
 mod patience;
+mod pending;
 mod proxy;
 mod reactor;
 mod socket;

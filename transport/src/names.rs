@@ -50,12 +50,10 @@ fn is_malformed(error: &Error) -> bool {
 
 /// At least one. Behind a proxy, the name server often knows nothing of the world outside.
 fn hosts(name: &str) -> Result<Vec<Host>, Error> {
-    let has_proxy = || {
-        let target = format!("https://{name}").parse();
-        target.is_ok_and(|target| Matcher::from_env().intercept(&target).is_some())
-    };
+    let unresolved = Host::new(name, Vec::new());
+    let has_proxy = || unresolved.proxy(&Matcher::from_env()).is_some();
     match records(name) {
-        Err(error) if !is_malformed(&error) && has_proxy() => Ok(vec![Host::new(name, Vec::new())]),
+        Err(error) if !is_malformed(&error) && has_proxy() => Ok(vec![unresolved]),
         found => found,
     }
 }

@@ -17,8 +17,7 @@ pub(super) struct Proxy(Intercept);
 impl Proxy {
     /// This machine is never reached through one.
     pub(super) fn for_host(proxies: &Matcher, host: &Host) -> Option<Self> {
-        let target = format!("https://{}", host.name()).parse().ok()?;
-        proxies.intercept(&target).filter(|_| !host.is_loopback()).map(Self)
+        host.proxy(proxies).map(Self)
     }
 
     /// Its host and port, and no password.

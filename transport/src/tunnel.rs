@@ -13,23 +13,27 @@ use bytes::{Buf, BufMut, Bytes, BytesMut};
 use quinn::udp::{RecvMeta, Transmit};
 use quinn::{AsyncUdpSocket, UdpPoller};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tokio::time::timeout;
 
 use super::tuning::{FAREWELL_TIMEOUT, TUNNEL_PACKET};
 
 /// Packets that are sent together.
 const SEGMENTS: usize = 8;
-/// More sends than a window holds, unless a peer that does not read has us acknowledge without
-/// end. Any further ones are lost.
-const MOST_WAITING: usize = 4096;
+/// More bytes than the windows hold, unless a peer acknowledges what it has not read. Any further
+/// ones are lost.
+const MOST_WAITING: usize = 12 << 20;
 /// Packets that have been read, and wait for the endpoint.
 const MOST_ARRIVED: usize = 32;
 const READ_BYTES: usize = 128 << 10;
 
+/// Some packets, and their share of [`MOST_WAITING`].
+type Leaving = (Vec<u8>, OwnedSemaphorePermit);
+
 #[derive(Debug)]
 pub(super) struct Tunnel {
-    leaving: mpsc::Sender<Vec<u8>>,
+    leaving: mpsc::UnboundedSender<Leaving>,
+    room: Arc<Semaphore>,
     arrived: Mutex<mpsc::Receiver<Bytes>>,
     peer: SocketAddr,
 }
@@ -42,7 +46,7 @@ impl Tunnel {
     ) -> (Self, oneshot::Receiver<io::Error>) {
         let (reader, writer) = tokio::io::split(stream);
         let ((leaving, to_write), (read, arrived)) =
-            (mpsc::channel(MOST_WAITING), mpsc::channel(MOST_ARRIVED));
+            (mpsc::unbounded_channel(), mpsc::channel(MOST_ARRIVED));
         let (failed, failure) = oneshot::channel();
         let mut writing = tokio::spawn(write_all(writer, to_write));
         tokio::spawn(async move {
@@ -55,15 +59,23 @@ impl Tunnel {
             timeout(FAREWELL_TIMEOUT, &mut writing).await.ok();
             writing.abort();
         });
-        (Self { leaving, arrived: Mutex::new(arrived), peer }, failure)
+        (
+            Self {
+                leaving,
+                room: Arc::new(Semaphore::new(MOST_WAITING)),
+                arrived: Mutex::new(arrived),
+                peer,
+            },
+            failure,
+        )
     }
 }
 
 async fn write_all(
     mut writer: impl AsyncWrite + Unpin,
-    mut leaving: mpsc::Receiver<Vec<u8>>,
+    mut leaving: mpsc::UnboundedReceiver<Leaving>,
 ) -> io::Result<()> {
-    while let Some(packets) = leaving.recv().await {
+    while let Some((packets, _room)) = leaving.recv().await {
         writer.write_all(&packets).await?;
         if leaving.is_empty() {
             writer.flush().await?;
@@ -113,7 +125,9 @@ impl AsyncUdpSocket for Tunnel {
             packets.put_u16(packet.len() as u16);
             packets.put_slice(packet);
         }
-        self.leaving.try_send(packets).ok();
+        if let Ok(room) = self.room.clone().try_acquire_many_owned(packets.capacity() as u32) {
+            self.leaving.send((packets, room)).ok();
+        }
         Ok(())
     }
 

@@ -130,7 +130,9 @@ impl Client {
             return Err(Error::OtherCard(other));
         }
         let (card, query_memory) = memory::admit(&card, bytes, memory)?;
-        if receipts && receipt_bits(&card.plan) > MAX_RECEIPT_BITS {
+        if receipts && terms.trust == Trust::Client {
+            return Err(Error::NoReceipts);
+        } else if receipts && receipt_bits(&card.plan) > MAX_RECEIPT_BITS {
             return Err(Error::TooLargeForReceipts(receipt_bits(&card.plan)));
         }
         let offer = Arc::new(Offer { name, terms, card, rows_left, is_sharded });

@@ -60,6 +60,11 @@ pub enum Error {
         "an answer of this model has {0} bits, and a receipt covers at most {MAX_RECEIPT_BITS}"
     )]
     TooLargeForReceipts(usize),
+    /// Nothing was asked for.
+    #[error(
+        "the server gives no receipts: it trusts its clients, so it cannot vouch for what they compute"
+    )]
+    NoReceipts,
     /// The server is faulty or cheating.
     #[error("the server sent an invalid card: {}", terminal(&.0.to_string()))]
     InvalidCard(Invalid),
@@ -112,6 +117,7 @@ impl Error {
                 | Self::Refused(_)
                 | Self::TooManyRows { .. }
                 | Self::TooLargeForReceipts(_)
+                | Self::NoReceipts
                 | Self::TooMuchPrepared { .. }
                 | Self::Unfit(_)
                 | Self::Protocol(tacita_crypto::Error::WrongInput)

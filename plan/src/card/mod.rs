@@ -177,8 +177,8 @@ impl Card {
         self.heads.iter().zip(answers).flat_map(|(head, answer)| head.cells(answer)).collect()
     }
 
-    /// Whether no other outputs would give the [`Self::cells`] that these do. A hostile card could
-    /// print many alike, and so carry bits that nobody sees.
+    /// Holds for at most one of all the outputs that give the same [`Self::cells`]. A hostile card
+    /// could print many alike, and so carry bits that nobody sees.
     pub fn is_told_by_cells(&self, outputs: &[u32]) -> bool {
         let mut rest = outputs;
         let is_told = |(head, shape): (&Head, Shape)| {

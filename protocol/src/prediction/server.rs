@@ -133,7 +133,8 @@ impl ServerSession {
         Ok(Self { transfers, shared: Session::new(binding, backend), notary: None })
     }
 
-    /// Gives every row a [`Receipt`](super::Receipt). Call it before the first query.
+    /// Gives every row a [`Receipt`](super::Receipt). Call it before the first query, and never for a
+    /// trusted client, which could steer its circuit to any answer.
     pub fn issue_receipts(&mut self, notary: Notary) {
         self.notary = Some(notary);
     }

@@ -71,7 +71,8 @@ fn answer_requests(
         ServerSession::open_refereed(channel, &connection.binding(), strikes.clone())?;
     if hello.receipts {
         // An honest client has given up by now.
-        if receipt_bits(&content.card().plan) > MAX_RECEIPT_BITS {
+        if receipt_bits(&content.card().plan) > MAX_RECEIPT_BITS || settings.trust == Trust::Client
+        {
             return Err(tacita_crypto::Error::from(Violation::MalformedMessage).into());
         }
         let subject = Subject { card: content.card().hash(), client: connection.peer_key() };

@@ -1,22 +1,28 @@
 //! Keeps the receipts of a run: all of them, or none.
 
+use std::io::Write;
+
 use tacita_client::prediction::{Replies, Reply};
 
 use super::input::Caption;
-use crate::cli::receipts::{Line, Terms, write_line};
+use super::spool::Spool;
+use crate::cli::receipts::{Line, Terms, to_line};
 use crate::output::Destination;
 use crate::{Error, Result};
 
 pub struct Keeper {
     terms: Terms,
     file: Destination,
+    /// Held back, since the file may be a pipe.
+    lines: Spool,
     is_spoilt: bool,
 }
 
 impl Keeper {
-    pub fn new(terms: Terms, mut file: Destination) -> Result<Self> {
-        write_line(&mut file, &terms.heading())?;
-        Ok(Self { terms, file, is_spoilt: false })
+    pub fn new(terms: Terms, file: Destination) -> Result<Self> {
+        let mut lines = Spool::new();
+        lines.push(&to_line(&terms.heading()))?;
+        Ok(Self { terms, file, lines, is_spoilt: false })
     }
 
     pub fn keep(&mut self, captions: &[Caption], replies: &Replies) -> Result {
@@ -30,7 +36,7 @@ impl Keeper {
                 false => self.terms.line(name, &receipt).map(|(line, _)| line),
             };
             match line {
-                Some(line) => write_line(&mut self.file, &line)?,
+                Some(line) => self.lines.push(&to_line(&line))?,
                 None => self.is_spoilt = true,
             }
         }
@@ -38,13 +44,16 @@ impl Keeper {
     }
 
     /// Which receipts fail can depend on the rows, so one that does takes the others with it.
-    pub fn finish(self) -> Result {
+    pub fn finish(mut self) -> Result {
         if self.is_spoilt {
             return Err(Error::failure(
                 "no receipts were kept: some do not prove their answers, or could say more than \
                  those do. The server is faulty or cheating, and telling its owner which rows \
                  failed can reveal something about them",
             ));
+        }
+        for line in self.lines.into_records()? {
+            self.file.write_all(&line?).map_err(Error::output)?;
         }
         self.file.finish()
     }

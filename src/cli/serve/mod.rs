@@ -122,6 +122,9 @@ pub fn run(args: Args) -> Result {
     let reloads = sender.clone();
     signals::catch(&[Signal::Hangup], move |_| _ = reloads.send(Order::Reload))?;
     log::start(args.log_format);
+    // Each tunnel, and each connection to a shard, has a socket. The usual soft limit is only 1,024.
+    let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).ok();
     let mut files = Watched::all(&args.models)?;
     let server = start(&args, &mut files)?;
     let pause =
@@ -196,9 +199,6 @@ fn shard_names(Shards { shard, shard_key, min_share }: &Shards) -> Result<Option
     if shard.is_empty() {
         return Ok(None);
     }
-    // Each connection to a shard has a socket of its own, and the usual soft limit is only 1,024.
-    let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
-    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).ok();
     let keys = shard_key.iter().map(keys::read_public).collect::<Result<Vec<_>>>()?;
     Ok(Some(ShardNames { names: shard.clone(), keys: keys.concat(), min_share: *min_share }))
 }

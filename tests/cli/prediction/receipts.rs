@@ -97,6 +97,22 @@ fn no_receipt_is_kept_from_a_server_that_could_hide_bits_in_it() {
 }
 
 #[test]
+fn a_server_that_trusts_its_clients_vouches_for_nothing() {
+    let clinic = Clinic::new();
+    let server = clinic.serve("cancer.tacita --trust-clients");
+    server.predict("--receipts r.jsonl").fails(2, &["gives no receipts"]);
+
+    let (key, identity) = (clinic.key("server"), clinic.identity("alice"));
+    let (connection, stream) =
+        tacita_transport::connect(server.address, key, &identity, Service::Prediction).unwrap();
+    let mut channel = Channel::new(Box::new(stream));
+    channel.send(&Hello { receipts: true, ..Hello::default() });
+    channel.receive::<Welcome>(Welcome::MAX_BYTES).unwrap();
+    ClientSession::open(&mut channel, &connection.binding()).ok();
+    assert!(last_words(channel).contains("closed the connection"));
+}
+
+#[test]
 fn a_pinned_card_is_the_only_one_that_a_client_takes() {
     let clinic = Clinic::new();
     let shown = clinic.run("inspect cancer.tacita").succeeds();

@@ -13,7 +13,8 @@ const WIDEST_GAP: f64 = 32.0;
 impl Head {
     /// `codes` have `bits` bits, and decode.
     pub(in crate::card) fn is_told_by_cells(&self, codes: &[u32], bits: u32) -> bool {
-        if repeated(self.classes.iter().map(String::as_str)).is_some() {
+        let visible: Vec<String> = self.classes.iter().map(|name| visible(name)).collect();
+        if repeated(visible.iter().map(String::as_str)).is_some() {
             return false;
         }
         match self.readout {
@@ -22,24 +23,28 @@ impl Head {
                 shown: Shown::Softmax(Scale { step, .. }) | Shown::Values(Scale { step, .. }),
                 ..
             }) => step >= FINEST_STEP && step * f64::from(largest_code(bits)) <= WIDEST_GAP,
-            _ if self.has_scores() || self.has_values() => self.differ_from_neighbours(codes, bits),
+            _ if self.has_scores() || self.has_values() => self.are_least(codes),
             _ => true,
         }
     }
 
-    /// Enough where each printed number is a monotone function of one code.
-    fn differ_from_neighbours(&self, codes: &[u32], bits: u32) -> bool {
+    /// Whether each code is the least that prints as it does, given that each printed number is a
+    /// monotone function of one code.
+    fn are_least(&self, codes: &[u32]) -> bool {
         let printed = |codes: &[u32]| -> Vec<String> {
             let Ok(answer) = self.decode(codes) else { return Vec::new() };
             answer.scores().iter().enumerate().map(|(place, &it)| self.print(place, it)).collect()
         };
-        let own = printed(codes);
-        [-1, 1].into_iter().all(|step| {
-            let next = |code: &u32| code.saturating_add_signed(step).min(largest_code(bits));
-            let neighbours: Vec<u32> = codes.iter().map(next).collect();
-            differences(&own, &printed(&neighbours)) >= differences(codes, &neighbours)
-        })
+        let lower: Vec<u32> = codes.iter().map(|code| code.saturating_sub(1)).collect();
+        differences(&printed(codes), &printed(&lower)) >= differences(codes, &lower)
     }
+}
+
+/// Without what prints as nothing, or as a mere space.
+fn visible(name: &str) -> String {
+    let shows =
+        |it: &char| it.is_ascii_graphic() || (!it.is_whitespace() && it.escape_debug().len() == 1);
+    name.chars().filter(shows).collect()
 }
 
 fn differences<T: PartialEq>(these: &[T], those: &[T]) -> usize {
@@ -61,12 +66,13 @@ mod tests {
         for code in [0, 1, 9000, largest_code(15) - 1, largest_code(15)] {
             assert!(is_told(Readout::Logit(logits), &["a", "b"], &[code], 15));
             assert!(is_told(Readout::Scores(logits), &["a", "b"], &[7, code], 15));
-            assert!(!is_told(Readout::Value(Scale { low: 1e20, ..logits }), &[], &[code], 15));
+            let blurred = Readout::Value(Scale { low: 1e20, ..logits });
+            assert_eq!(is_told(blurred, &[], &[code], 15), code == 0);
         }
         let saturated = Scale { low: 100.0, ..logits };
         assert!(!is_told(Readout::Sigmoid(saturated), &["a", "b"], &[0, 9], 15));
         // Halves are printed to the even number, so 1.5 and 2.5 are both 2.
-        assert!(!is_told(Readout::Value(Scale { low: 0.5, step: 1.0, bits: 4 }), &[], &[1], 4));
+        assert!(!is_told(Readout::Value(Scale { low: 0.5, step: 1.0, bits: 4 }), &[], &[2], 4));
 
         let gaps = |step| Readout::Softmax(Scale { low: 0.0, step, bits: 14 });
         let told =
@@ -74,5 +80,7 @@ mod tests {
         assert_eq!(told, [false, true, false]);
         assert!(is_told(Readout::Label, &["a", "b"], &[1], 1));
         assert!(!is_told(Readout::Label, &["a", "a "], &[1], 1));
+        assert!(!is_told(Readout::Label, &["ab", "a\u{200c}b"], &[1], 1));
+        assert!(is_told(Readout::Label, &["≥5", "≤5"], &[1], 1));
     }
 }

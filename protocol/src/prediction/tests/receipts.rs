@@ -65,8 +65,7 @@ fn receipts(Outputs { numbers, proofs, .. }: &Outputs) -> Vec<Receipt> {
 fn every_schedule_gives_receipts_and_so_does_preparing() {
     for (seed, mut office) in (1..8).zip(Office::all()) {
         let served = office.served.clone();
-        let trust = if seed == 1 { Trust::Client } else { Trust::Nobody };
-        let mut all = office.ask(&mixture(plan(&served), ROWS, trust, seed));
+        let mut all = office.ask(&mixture(plan(&served), ROWS, Trust::Nobody, seed));
         all.extend(office.ask(&one_way(&served, Engine::Boolean, ROWS)));
         let (kept, prepared, _) =
             office.pair.prepare(&served, &one_way(&served, Engine::Hybrid, ROWS));
