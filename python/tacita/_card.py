@@ -32,6 +32,7 @@ class _Head:
         self.has_one_label: bool = about["has_one_label"]
         self.has_values: bool = about["has_values"]
         self.has_scores: bool = about["has_scores"]
+        self.has_shares = "Shares" in about["head"]["readout"]
         self.shape: list[int] = about["shape"]
         self.is_named: bool = self.has_one_label or (about["is_map"] and not self.has_values)
         self.score_shape = [len(names), *self.shape] if self.is_named else self.shape
@@ -47,7 +48,11 @@ class _Head:
         return own if self.has_values else own.astype(np.int64)
 
     def scores(self, numbers: NDArray[np.float64]) -> NDArray[Any]:
-        return numbers[:, self.middle : self.end].reshape(-1, *self.score_shape)
+        scores = numbers[:, self.middle : self.end].reshape(-1, *self.score_shape)
+        if self.has_shares:
+            # Each is rounded by itself, and scikit-learn's measures want them to add up to 1.
+            scores = scores / np.maximum(scores.sum(axis=1, keepdims=True), 0.5)
+        return scores
 
 
 class Card:

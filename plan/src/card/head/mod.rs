@@ -56,7 +56,7 @@ pub enum Readout {
     Values { shape: Vec<usize>, scales: Vec<Scale>, transform: Transform },
     /// A choice among the classes at each place of an array.
     Map(Map),
-    /// Each class's probability; of two classes, that of the second alone.
+    /// Each class's probability; of two classes, that of the second alone. The top code is 1.
     Shares(Scale),
 }
 
@@ -264,13 +264,18 @@ fn values(scales: &[Scale], transform: Transform, codes: &[u32]) -> Answer {
     if let [only] = values[..] { Answer::Value(only) } else { Answer::Values(values) }
 }
 
+/// They are not divided by their total, which would print many codes alike.
 fn shares(scale: Scale, codes: &[u32]) -> Vec<f64> {
-    if let [second] = *codes {
-        let second = scale.at(second).min(1.0);
-        return vec![1.0 - second, second];
+<<<<<<< ours
+    let share =
+        |&code: &u32| if code >= largest_code(scale.bits) { 1.0 } else { scale.at(code).min(1.0) };
+=======
+    let share = |&code: &u32| if code >= largest_code(scale.bits) { 1.0 } else { scale.at(code).min(1.0) };
+>>>>>>> theirs
+    match codes {
+        [second] => vec![1.0 - share(second), share(second)],
+        _ => codes.iter().map(share).collect(),
     }
-    let total: f64 = codes.iter().copied().map(f64::from).sum();
-    codes.iter().map(|&code| f64::from(code) / total.max(1.0)).collect()
 }
 
 fn logistic(logit: f64) -> f64 {
