@@ -266,12 +266,8 @@ fn values(scales: &[Scale], transform: Transform, codes: &[u32]) -> Answer {
 
 /// They are not divided by their total, which would print many codes alike.
 fn shares(scale: Scale, codes: &[u32]) -> Vec<f64> {
-<<<<<<< ours
     let share =
         |&code: &u32| if code >= largest_code(scale.bits) { 1.0 } else { scale.at(code).min(1.0) };
-=======
-    let share = |&code: &u32| if code >= largest_code(scale.bits) { 1.0 } else { scale.at(code).min(1.0) };
->>>>>>> theirs
     match codes {
         [second] => vec![1.0 - share(second), share(second)],
         _ => codes.iter().map(share).collect(),
