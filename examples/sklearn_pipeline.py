@@ -1,13 +1,10 @@
-from skl2onnx import to_onnx
-from sklearn import datasets, linear_model, pipeline, preprocessing
+from sklearn import datasets, ensemble, impute, pipeline
 
 import tacita
 
-X, y = datasets.load_breast_cancer(return_X_y=True)
-fitted = pipeline.make_pipeline(preprocessing.StandardScaler(), linear_model.LogisticRegression())
-fitted.fit(X[100:], y[100:])
-model = tacita.compile(to_onnx(fitted, X[:1].astype("float32")), calibrate=X[100:])
-model.save("cancer.tacita")
+X, y = datasets.load_breast_cancer(return_X_y=True, as_frame=True)
+fitted = pipeline.make_pipeline(impute.SimpleImputer(), ensemble.GradientBoostingClassifier())
+model = tacita.compile(fitted.fit(X[100:], y[100:]), calibrate=X[100:])
 tacita.keygen("owner")
 tacita.keygen("clinic")
 with tacita.Server(model, key="owner.key", allow="clinic.pub") as server:

@@ -7,6 +7,7 @@ extern crate tacita_data;
 mod class_scores;
 pub mod float;
 pub mod onnx;
+pub mod pipeline;
 pub mod quantise;
 pub mod training;
 pub mod trees;

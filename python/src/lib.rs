@@ -4,6 +4,7 @@ mod answers;
 mod arrays;
 mod federation;
 mod model;
+mod pipeline;
 mod prediction;
 mod trainer;
 mod worker;
@@ -66,10 +67,11 @@ fn read_cells(
     py: Python,
     categories: Vec<String>,
     missing_codes: Vec<f32>,
+    takes_others: bool,
     texts: Vec<String>,
 ) -> (Py<PyByteArray>, Vec<(usize, String)>) {
     let (values, unreadable) =
-        Column { name: String::new(), categories, missing_codes }.read(&texts);
+        Column { name: String::new(), categories, missing_codes, takes_others }.read(&texts);
     (PyByteArray::new(py, bytemuck::cast_slice(&values)).unbind(), unreadable)
 }
 
@@ -81,6 +83,8 @@ mod _native {
     use super::federation::{Coordinator, describe_job, earlier_outcome, join, join_custom, train};
     #[pymodule_export]
     use super::model::{Model, compile, train_wisard};
+    #[pymodule_export]
+    use super::pipeline::{Graph, Pipeline};
     #[pymodule_export]
     use super::prediction::{Client, Server};
     #[pymodule_export]

@@ -130,7 +130,7 @@ pub struct Choices {
 }
 
 impl Choices {
-    fn into_options(self) -> Result<Options, &'static str> {
+    pub fn into_options(self) -> Result<Options, &'static str> {
         let Self { label, features, classes, threshold, bits, mean, deviation, resize, .. } = self;
         let preprocess = self.preprocess.map(|it| it.parse()).transpose()?;
         let fit = self.fit.map(|it| it.parse()).transpose()?;

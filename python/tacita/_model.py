@@ -1,5 +1,6 @@
-"""Models, and compiling one from ONNX."""
+"""Models, and compiling one from ONNX or from a fitted estimator."""
 
+import json
 import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,6 +12,8 @@ from numpy.typing import NDArray
 
 from . import _native
 from ._card import Card
+from ._errors import InputError
+from ._export import Estimator, difference, export, own_rows
 from ._keys import Path
 from ._rows import Column, Inputs, Rows, Unreadable, header, is_frame, to_array, to_arrays
 
@@ -85,7 +88,7 @@ def _arrays(rows: Rows | Inputs, names: list[str]) -> dict[str, NDArray[Any]] | 
 
 
 def compile(
-    network: Path | bytes | OnnxModel,
+    network: Path | bytes | OnnxModel | Estimator,
     calibrate: Rows | Inputs | Path,
     *,
     label: str | Sequence[str] | None = None,
@@ -102,10 +105,12 @@ def compile(
     fit: Literal["crop", "pad", "stretch"] | None = None,
     resize: int | None = None,
 ) -> Model:
-    """Turn an ONNX network into a model that can be served.
+    """Turn a network or a pipeline into a model that can be served.
 
     Args:
-        network: An ONNX file, its bytes, or an `onnx.ModelProto`.
+        network: An ONNX file, its bytes, or an `onnx.ModelProto`. Or else a fitted estimator or
+            pipeline of scikit-learn, XGBoost or LightGBM, whose model must give its own
+            predictions for `calibrate`, a frame or an array.
         calibrate: Typical rows, such as the training data, or a data file. For several inputs,
             a dictionary of them by name.
         label: A table's column of labels, which is not a feature; or several.
@@ -128,11 +133,12 @@ def compile(
     if isinstance(features, str) or isinstance(classes, str):
         raise TypeError("features and classes are lists of names, not one string")
     names = [str(name) for name in features]
+    are_stated = bool(names)
     labels = [label] if isinstance(label, str) else list(label or ())
     if is_frame(calibrate) and not names:
         apart = _native.find("columns", labels, header(calibrate))
         names = [name for place, name in enumerate(header(calibrate)) if place not in apart]
-    choices = {
+    choices: dict[str, Any] = {
         "label": ",".join(labels) or None,
         "has_several_labels": len(labels) > 1,
         "features": names,
@@ -148,11 +154,41 @@ def compile(
         "fit": fit,
         "resize": resize,
     }
-    native, shortfall = _native.compile(
-        network.SerializeToString() if isinstance(network, OnnxModel) else network,
-        calibrate if isinstance(calibrate, str | os.PathLike) else _arrays(calibrate, names),
-        dict(choices),
-    )
+    is_file = isinstance(calibrate, str | os.PathLike)
+    if isinstance(network, Estimator):
+        return _of_estimator(network, own_rows(network, calibrate, names), choices)
+    content = network.SerializeToString() if isinstance(network, OnnxModel) else network
+    if pipeline := _native.Pipeline.read(content, choices):
+        return _of_pipeline(pipeline, calibrate, (names, are_stated), choices)
+    data: Any = calibrate
+    return _warned(*_native.compile(content, data if is_file else _arrays(data, names), choices))
+
+
+def _of_pipeline(
+    pipeline: _native.Pipeline, data: Any, names: tuple[list[str], bool], choices: dict[str, Any]
+) -> Model:
+    if not isinstance(data, str | os.PathLike):
+        data = to_arrays(data, json.loads(pipeline.lay_out(*names)))
+    return _warned(*pipeline.compile(data, choices))
+
+
+def _of_estimator(estimator: Estimator, rows: Any, choices: dict[str, Any]) -> Model:
+    shows_scores = choices["reveal"] == "scores"
+    pipeline = export(estimator, rows, shows_scores or choices["threshold"] is not None)
+    names = [] if is_frame(rows) else choices["features"]
+    model = _of_pipeline(pipeline, rows, (names, bool(names)), choices)
+    found, chances = model.predict(rows), None
+    if len(model.classes):
+        found = (found[:, None] == model.classes).argmax(axis=1)
+        chances = model.scores(rows) if shows_scores else None
+    if why := difference(estimator, rows, found, chances, choices["threshold"]):
+        if not choices["accept_error"]:
+            raise InputError(f"{why}; to keep it all the same, pass accept_error=True")
+        warnings.warn(why, stacklevel=3)
+    return model
+
+
+def _warned(native: _native.Model, shortfall: str | None) -> Model:
     if shortfall:
-        warnings.warn(shortfall, stacklevel=2)
+        warnings.warn(shortfall, stacklevel=3)
     return Model(native)

@@ -32,6 +32,7 @@ class Column:
     name: str
     categories: Sequence[str] = ()
     missing_codes: Sequence[float] = ()
+    takes_others: bool = False
 
 
 def columns_of(schema: dict[str, Any]) -> list[Column]:
@@ -138,7 +139,7 @@ def _values(cells: Any, column: Column, unreadable: Unreadable | None) -> NDArra
     """Reads cells as their text would be in a file, so that a date never becomes a number."""
     codes, distinct = cells.factorize()
     read, faults = _native.read_cells(
-        column.categories, column.missing_codes, distinct.astype(str).tolist()
+        column.categories, column.missing_codes, column.takes_others, distinct.astype(str).tolist()
     )
     causes = dict(faults)
     for place, code in enumerate(codes.tolist() if causes else []):

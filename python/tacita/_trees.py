@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from ._block import refusal
 from ._errors import InputError
 
 # A feature, its test, the nodes for yes and for no, and whether a gap goes to yes. A number tests
@@ -47,7 +48,7 @@ def trees_of(estimator: Any, frame: Any = None) -> Trees:
     """`frame` is what the estimator itself is given, if that is a frame."""
     read = _reader(estimator)
     if read is None:
-        raise _refusal(estimator, "it is no ensemble of trees")
+        raise refusal(estimator, "it is no ensemble of trees")
     return _lightgbm(estimator, frame) if read is _lightgbm else read(estimator)
 
 
@@ -65,10 +66,6 @@ def _reader(estimator: object) -> Callable[[Any], Trees] | None:
     return next((readers[kind] for kind in kinds if kind in readers), None)
 
 
-def _refusal(estimator: object, reason: str) -> InputError:
-    return InputError(f"this {type(estimator).__name__} is not supported: {reason}")
-
-
 def _is_classifier(estimator: object) -> bool:
     return hasattr(estimator, "predict_proba")
 
@@ -76,7 +73,7 @@ def _is_classifier(estimator: object) -> bool:
 def _checked(estimator: object, link: str | None, objective: str) -> str:
     """A regression's `predict` gives no probabilities, and a classifier's no values."""
     if link is None or _is_classifier(estimator) != (link in ("logistic", "softmax")):
-        raise _refusal(estimator, f"its objective is {objective}")
+        raise refusal(estimator, f"its objective is {objective}")
     return link
 
 
@@ -91,7 +88,7 @@ def _plain_nodes(tree: Any, leaves: Any) -> Nodes:
 def _averaged(estimator: Any, members: list[Any]) -> Trees:
     is_classifier = _is_classifier(estimator)
     if is_classifier and estimator.n_outputs_ > 1:
-        raise _refusal(estimator, "it has several labels for a row")
+        raise refusal(estimator, "it has several labels for a row")
 
     def nodes(tree: Any) -> Nodes:
         values = tree.value.reshape(tree.node_count, -1)
@@ -118,7 +115,7 @@ def _boosted(estimator: Any) -> Trees:
     start = estimator.init_
     is_constant = type(start).__name__.startswith("Dummy") and start.strategy != "stratified"
     if start != "zero" and not is_constant:
-        raise _refusal(estimator, "it starts from another model's predictions")
+        raise refusal(estimator, "it starts from another model's predictions")
     link, gain = _link_and_gain(estimator)
     base = estimator._raw_predict_init(np.zeros((1, estimator.n_features_in_), np.float32))[0]
     rate = gain * estimator.learning_rate
@@ -203,7 +200,7 @@ def _xgboost(estimator: Any) -> Trees:
     learner = json.loads(estimator.get_booster().save_raw("json"))["learner"]
     objective, booster = learner["objective"]["name"], learner["gradient_booster"]
     if booster["name"] == "gblinear":
-        raise _refusal(estimator, "its booster is linear")
+        raise refusal(estimator, "its booster is linear")
     values = (
         "squarederror",
         "squaredlogerror",
@@ -220,7 +217,7 @@ def _xgboost(estimator: Any) -> Trees:
     sizes, model = learner["learner_model_param"], booster.get("gbtree", booster)["model"]
     scores = max(int(sizes["num_class"]), int(sizes["num_target"]))
     if link == "logistic" and scores > 1:
-        raise _refusal(estimator, "it has several labels for a row")
+        raise refusal(estimator, "it has several labels for a row")
     start = np.broadcast_to(_singles(np.ravel(json.loads(sizes["base_score"]))), scores)
     base = np.log(start / (1 - start)) if link == "logistic" else start
     base = np.log(start) if link == "exp" else base
@@ -286,7 +283,7 @@ def _lightgbm(estimator: Any, frame: Any = None) -> Trees:
 
     def expand(it: dict[str, Any]) -> Any:
         if "leaf_const" in it:
-            raise _refusal(estimator, "its leaves are linear models")
+            raise refusal(estimator, "its leaves are linear models")
         if "leaf_value" in it:
             return [weight * it["leaf_value"]]
         feature, test, left, right = (
@@ -314,6 +311,6 @@ def _lightgbm(estimator: Any, frame: Any = None) -> Trees:
         infos = (model["feature_infos"].get(name, {}) for name in model["feature_names"])
         features = [at for at, info in enumerate(infos) if known and info.get("values")]
     if len(features) != len(known):
-        raise _refusal(estimator, f"give the {len(known)} columns of categories the type category")
+        raise refusal(estimator, f"give the {len(known)} columns of categories the type category")
     categories = dict(zip(features, known, strict=True))
     return Trees(link, [0.0] * scores, trees, False, categories, gain=gain)

@@ -18,7 +18,7 @@ const COSTLIEST_LAYERS: usize = 3;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The network, as an ONNX file
+    /// The network or pipeline, as an ONNX file
     network: PathBuf,
     /// Typical rows, such as the training data
     #[arg(long, value_name = "DATA")]
@@ -145,20 +145,23 @@ fn print_check(compiled: &Compiled) -> Result {
             100.0 * count as f64 / all as f64
         )
     };
-    for ((head, agreement), fit) in card.heads.iter().zip(agreements).zip(fits) {
+    let original = if fits.is_empty() { "the pipeline" } else { "the float network" };
+    for (number, (head, agreement)) in card.heads.iter().zip(agreements).enumerate() {
         let &Agreement { labels, equal_labels, largest_error, is_relative, .. } = agreement;
         let name = inspect::head_prefix(card, head);
         if let Some(equal) = equal_labels {
             output::print(format_args!(
-                "{name}agreement with the float network: {}",
+                "{name}agreement with {original}: {}",
                 share(equal, labels)
             ))?;
         }
-        output::print(format_args!("{name}error of the scores: {fit}"))?;
+        if let Some(fit) = fits.get(number) {
+            output::print(format_args!("{name}error of the scores: {fit}"))?;
+        }
         if let Some(error) = largest_error {
             let relative = if is_relative { "relative " } else { "" };
             output::print(format_args!(
-                "{name}largest {relative}difference from the float network: {error:.2e}"
+                "{name}largest {relative}difference from {original}: {error:.2e}"
             ))?;
         }
     }

@@ -7,7 +7,9 @@ use serde_json::{Value, json};
 use tacita_data::{Column, Fit, Input, Preprocessing, Schema, escape, image_size};
 use tacita_measure::query::summary::bytes_by_cause;
 use tacita_measure::units::{bytes, seconds};
-use tacita_plan::card::{Encoding, Evidence, Head, Map, Readout, Run, Shown};
+use tacita_plan::card::{
+    Encoding, Evidence, Field, Head, Map, Placed, Range, Readout, Run, Shown, Spacing,
+};
 use tacita_plan::integer::{Plan, Shape, Stage};
 use tacita_plan::wisard::{self, Levels};
 use tacita_plan::{Card, Stored};
@@ -194,9 +196,39 @@ fn table(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
     Table::new().load_style(presets::NOTHING).set_header(header).add_rows(rows).trim_fmt()
 }
 
+/// The rows of [`inputs`] for a pipeline.
+fn field_rows<'a>(card: &'a Card, fields: &'a [Field]) -> impl Iterator<Item = Vec<String>> {
+    let row = |(number, Placed { field, places, takes_others }): (usize, Placed)| {
+        let column = card.schema.columns().get(number);
+        let name = column.map(|it| escape::terminal(&it.name).into());
+        let accepted = match &field.spacing {
+            Spacing::Exact(range) if *range == Range::FINITE => "any number".into(),
+            Spacing::Even(range) | Spacing::Exact(range) => {
+                format!("{} to {}", range.low, range.high)
+            }
+            Spacing::Listed(numbers) => {
+                escape::listed(&Vec::from_iter(numbers.iter().map(f32::to_string)))
+            }
+            Spacing::Categories => {
+                let others = if takes_others { ", or any other text" } else { "" };
+                escape::listed(column.map_or(&[], |it| &it.categories[..])) + others
+            }
+        };
+        let if_missing = match field.gap_mark {
+            _ if !field.takes_gaps => "refused".into(),
+            Some(mark) => format!("sent as missing, as is {mark}"),
+            None => "sent as missing".into(),
+        };
+        vec![name.unwrap_or_else(|| card.schema.value_name(places.start)), accepted, if_missing]
+    };
+    Field::place(fields, &card.schema).into_iter().enumerate().map(row)
+}
+
 fn inputs(card: &Card) -> String {
+    const HEADER: [&str; 3] = ["input", "accepted", "if missing"];
     let runs: Vec<_> = match &card.encoding {
         Encoding::Runs(runs) => Run::of_each(runs).collect(),
+        Encoding::Fields(fields) => return table(&HEADER, field_rows(card, fields)),
         _ => Vec::new(),
     };
     let accepted = |place: usize| {
@@ -208,6 +240,7 @@ fn inputs(card: &Card) -> String {
             },
             Encoding::Keys(keys) if keys.are_double => return "any number, as a double".into(),
             Encoding::Keys(_) => return "any number".into(),
+            Encoding::Fields(_) => unreachable!("they have rows of their own"),
             Encoding::Levels(levels) => {
                 let Levels { range, thresholds } = &levels[place % levels.len()];
                 (*range, format!(", in {} levels", thresholds.len() + 1))
@@ -251,7 +284,7 @@ fn inputs(card: &Card) -> String {
         let taken = rows.iter_mut().zip(&keys.takes_gaps).filter(|it| all || (is_each && *it.1));
         taken.for_each(|(row, _)| row[2] = "sent as missing".into());
     }
-    table(&["input", "accepted", "if missing"], rows.into_iter())
+    table(&HEADER, rows.into_iter())
 }
 
 /// A network fills in a missing category with a share of each, and a WiSARD with one of them.

@@ -93,9 +93,12 @@ impl Calibration {
             [] => images.settle(&port, read_by, data, (&rows, elements[0])),
             _ => several::settle(network, images, read_by, (&rows, &elements)),
         };
-        let schema = schema.map_err(Error::input)?;
+        Ok(Self::unlabelled(schema.map_err(Error::input)?, rows))
+    }
+
+    pub(super) fn unlabelled(schema: Schema, rows: Rows) -> Self {
         let (labels, label_names) = Default::default();
-        Ok(Self { schema, rows, labels, label_names, has_several_labels: false })
+        Self { schema, rows, labels, label_names, has_several_labels: false }
     }
 }
 
@@ -128,7 +131,10 @@ pub fn label_columns<'a>(label: &'a str, header: &[String]) -> Vec<&'a str> {
 }
 
 /// The names of the network's inputs, for a table with `header`, and how many columns hold labels.
-fn features(header: Vec<String>, options: &Options) -> Result<(Vec<String>, usize), String> {
+pub(super) fn features(
+    header: Vec<String>,
+    options: &Options,
+) -> Result<(Vec<String>, usize), String> {
     let index = Index::new(&header);
     let mut places = Vec::new();
     for label in options.label.iter().flat_map(|label| label_columns(label, &header)) {

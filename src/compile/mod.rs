@@ -19,6 +19,7 @@
 
 mod calibration;
 mod images;
+mod pipeline;
 mod several;
 
 use std::path::Path;
@@ -29,15 +30,16 @@ use tacita_models::float::Network;
 use tacita_models::onnx;
 use tacita_models::quantise::{self, Settings, Tuned};
 pub use tacita_models::quantise::{Agreement, AnswerKind, Fit, Progress, Reveal, Task};
-use tacita_plan::Model;
 use tacita_plan::card::Head;
 use tacita_plan::integer::Plan;
+use tacita_plan::{Answer, Card, Model};
 use tacita_plan::{Fidelity, Provenance};
 use tacita_protocol::link::Link;
 use tacita_protocol::prediction::{Engine, Planner, Stock};
 
 pub use self::calibration::{Calibration, label_columns};
 pub use self::images::{Fitting, ImageOptions, Preset};
+pub use self::pipeline::{compile_pipeline, compile_pipeline_on_file, lay_out};
 use crate::{Error, Result};
 
 /// The result is checked on as many rows as take this many products, within these bounds.
@@ -81,10 +83,12 @@ pub struct Options {
 pub struct Compiled {
     /// Ready to be saved or served.
     pub model: Model,
-    /// For each head, the error of its scores against their tolerance.
+    /// For each head of a network, the error of its scores against their tolerance.
     pub fits: Vec<Fit>,
     more_bits_help: bool,
     is_quantised: bool,
+    /// How a pipeline's model falls short of it.
+    miss: Option<String>,
     layers: Vec<String>,
     /// How many calibration rows the rest was measured on.
     pub checked_rows: usize,
@@ -97,6 +101,21 @@ pub struct Compiled {
 }
 
 impl Compiled {
+    /// With the model's provenance in it.
+    fn recorded(mut self) -> Self {
+        let fidelity = |(head, agreement): (usize, &quantise::Agreement)| Fidelity {
+            rows: self.checked_rows,
+            equal_labels: agreement
+                .equal_labels
+                .map(|it| it as f64 / agreement.labels.max(1) as f64),
+            score_error: self.fits.get(head).map(|fit| fit.error),
+        };
+        let fidelity = self.agreements.iter().enumerate().map(fidelity).collect();
+        self.model =
+            self.model.with_provenance(Provenance { layers: self.layers.clone(), fidelity });
+        self
+    }
+
     /// The network's nodes by their quoted ONNX names, each with its share of a query's bytes under
     /// the hybrid engine. The costliest come first.
     pub fn cost_by_layer(&self) -> Vec<(&str, f64)> {
@@ -114,6 +133,9 @@ impl Compiled {
 
     /// How the model falls short of the float network, if it does.
     pub fn shortfall(&self) -> Option<String> {
+        if self.fits.is_empty() {
+            return self.miss.clone();
+        }
         let changed = |head: &Agreement| {
             let (changed, all) = (head.labels - head.equal_labels?, head.labels);
             let expected = CHANGED_LABELS * all as f64;
@@ -163,9 +185,13 @@ pub fn compile_files(
     calibration: impl AsRef<Path>,
     options: &Options,
 ) -> Result<Compiled> {
-    let calibration = calibration.as_ref();
+    let (file, calibration) = (network.as_ref(), calibration.as_ref());
     options.progress.begin("reading the network", 0);
-    let network = import(network.as_ref(), calibration)?;
+    let pipeline = onnx::import_pipeline(file, |sort| options.takes_as_pipeline(sort));
+    if let Some(pipeline) = pipeline.map_err(|cause| Error::in_file(file, cause))? {
+        return compile_pipeline_on_file(pipeline, calibration, options);
+    }
+    let network = import(file, calibration)?;
     compile(&network, &Calibration::read(calibration, &network, options)?, options)
 }
 
@@ -208,43 +234,16 @@ pub fn compile(
     let products = card.plan.products().max(1);
     let fewest = (MOST_CHECK_PRODUCTS / products).clamp(FEWEST_CHECK_ROWS, CHECK_ROWS.0);
     let most = (CHECK_PRODUCTS / products).clamp(fewest, CHECK_ROWS.1);
-    let (all, tried) = (calibration.rows.len(), calibration.rows.len().min(most));
-    let width = calibration.rows.width();
-    let rows_at = |places: &[usize]| {
-        let row = |&place: &usize| &calibration.rows.values()[place * width..][..width];
-        Rows::new(width, places.iter().flat_map(row).copied().collect())
-    };
-    let places: Vec<_> = (0..tried).map(|row| row * all / tried).collect();
-    let outcomes = model.predict_each(&rows_at(&places), 0).map_err(Error::input)?;
-    let answered = places.into_iter().zip(outcomes).filter_map(|(it, row)| Some((it, row.ok()?)));
-    let (places, answers): (Vec<_>, Vec<_>) = answered.unzip();
-    let (rows, checked_rows) = (rows_at(&places), places.len());
-    let agreements = quantise::agreements(network, card, &rows, &answers);
-
-    let classes = |(number, head)| Some((number, classes_of(&calibration.label_names, head)?));
-    let classifiers = card.heads.iter().enumerate().filter(|(_, head)| head.has_one_label());
-    let accuracy = match classifiers.clone().find_map(classes) {
-        _ if calibration.labels.is_empty() || classifiers.count() == 0 => Accuracy::Unlabelled,
-        None => Accuracy::OtherLabels(calibration.label_names.clone()),
-        Some((head, classes)) => {
-            let truths = places.iter().map(|&row| Some(classes[calibration.labels[row] as usize]));
-            let correct =
-                answers.iter().zip(truths).filter(|(row, truth)| row[head].label() == *truth);
-            Accuracy::Measured { head, correct: correct.count() }
-        }
-    };
-    let unanswered_rows = tried - checked_rows;
-    let fidelity = |(head, agreement): (usize, &quantise::Agreement)| Fidelity {
-        rows: checked_rows,
-        equal_labels: agreement.equal_labels.map(|it| it as f64 / agreement.labels.max(1) as f64),
-        score_error: fits.get(head).map(|fit| fit.error),
-    };
-    let fidelity = agreements.iter().enumerate().map(fidelity).collect();
+    let (places, answers) = calibration.answers(&model, most)?;
+    let agreements = quantise::agreements(network, card, &calibration.rows_at(&places), &answers);
+    let (accuracy, checked_rows) = (calibration.accuracy(card, &places, &answers), places.len());
+    let unanswered_rows = calibration.rows.len().min(most) - checked_rows;
     let compiled = Compiled {
-        model: model.with_provenance(Provenance { layers: layers.clone(), fidelity }),
+        model,
         fits,
         more_bits_help,
         is_quantised: network.rounded.is_some(),
+        miss: None,
         layers,
         checked_rows,
         unanswered_rows,
@@ -253,7 +252,7 @@ pub fn compile(
     };
     match compiled.shortfall() {
         Some(why) if options.bits.is_none() && !options.accept_error => Err(inexact(why)),
-        _ => Ok(compiled),
+        _ => Ok(compiled.recorded()),
     }
 }
 
@@ -269,6 +268,38 @@ fn of_pixels(network: &Network, schema: &Schema) -> Option<Network> {
         inputs => inputs.iter().flat_map(|input| of_input(&input.schema())).collect(),
     };
     each.iter().any(Option::is_some).then(|| network.of_pixels(each.iter().copied()))
+}
+
+impl Calibration {
+    fn rows_at(&self, places: &[usize]) -> Rows {
+        let width = self.rows.width();
+        let row = |&place: &usize| &self.rows.values()[place * width..][..width];
+        Rows::new(width, places.iter().flat_map(row).copied().collect())
+    }
+
+    /// Tries at `most` so many rows, and gives the place and the answers of each that gets any.
+    fn answers(&self, model: &Model, most: usize) -> Result<(Vec<usize>, Vec<Vec<Answer>>)> {
+        let (all, tried) = (self.rows.len(), self.rows.len().min(most));
+        let places: Vec<_> = (0..tried).map(|row| row * all / tried).collect();
+        let outcomes = model.predict_each(&self.rows_at(&places), 0).map_err(Error::input)?;
+        Ok(places.into_iter().zip(outcomes).filter_map(|(it, row)| Some((it, row.ok()?))).unzip())
+    }
+
+    /// That of the `answers` for the rows at `places`.
+    fn accuracy(&self, card: &Card, places: &[usize], answers: &[Vec<Answer>]) -> Accuracy {
+        let classes = |(number, head)| Some((number, classes_of(&self.label_names, head)?));
+        let classifiers = card.heads.iter().enumerate().filter(|(_, head)| head.has_one_label());
+        match classifiers.clone().find_map(classes) {
+            _ if self.labels.is_empty() || classifiers.count() == 0 => Accuracy::Unlabelled,
+            None => Accuracy::OtherLabels(self.label_names.clone()),
+            Some((head, classes)) => {
+                let truths = places.iter().map(|&row| Some(classes[self.labels[row] as usize]));
+                let correct =
+                    answers.iter().zip(truths).filter(|(row, truth)| row[head].label() == *truth);
+                Accuracy::Measured { head, correct: correct.count() }
+            }
+        }
+    }
 }
 
 /// The class of each label: by name, or else by number.

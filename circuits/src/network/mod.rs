@@ -2,21 +2,24 @@
 //!
 //! This is the only file of the crate that tells the kinds of stage apart.
 
+mod compare;
 mod forest;
 mod guard;
 mod layer;
 mod linear;
 mod lookup;
 mod multipliers;
+mod piecewise;
 mod pool;
 mod product;
 mod ranks;
+mod rewire;
 mod wisard;
 
 use guard::Alarm;
 pub use layer::{Layer, Summation};
 pub use multipliers::Multipliers;
-use tacita_plan::integer::{Lookup, Parameters, Plan, Stage, TensorId};
+use tacita_plan::integer::{Lookup, Parameters, Part, Plan, Stage, TensorId};
 use zeroize::Zeroizing;
 
 use crate::{Gates, Interrupted, Lane, Secret, Tables, Word};
@@ -59,6 +62,9 @@ impl<'a, L: Lane> Run<'a, L> {
             }
             Stage::Pool(pool) => pool::run(gates, pool, &tensors[pool.source], rows),
             Stage::Product(it) => product::run(gates, it, (tensors, rows), &mut self.alarm),
+            Stage::Rewire(it) => Ok(rewire::run(it, tensors, rows)),
+            Stage::Compare(it) => compare::run(gates, &tensors[it.source], entries),
+            Stage::Piecewise(it) => piecewise::run(gates, it, entries, &tensors[it.source], rows),
             Stage::Wisard(it) => wisard::run(gates, it, entries, &tensors[it.source], rows),
             Stage::Ranks(it) => ranks::run(gates, it, entries, &tensors[it.source], rows),
             Stage::Forest(it) => forest::run(gates, it, entries, &tensors[it.source], rows),
@@ -91,7 +97,9 @@ pub fn peak_wires(plan: &Plan) -> usize {
         Stage::Product(product) => 3 * product.wires(&shapes) + 2 * product.count(),
         Stage::Ranks(ranks) => ranks.wires(shapes[ranks.source]),
         Stage::Forest(forest) => forest.wires(shapes[forest.source]),
-        Stage::Lookup(_) | Stage::Pool(_) => 0,
+        Stage::Piecewise(it) => 3 * shapes[it.source].values() * it.wires(shapes[it.source].bits),
+        Stage::Compare(it) => 2 * shapes[it.source].wires(),
+        Stage::Lookup(_) | Stage::Pool(_) | Stage::Rewire(_) => 0,
     }))
 }
 
@@ -130,7 +138,16 @@ pub(crate) fn map_numbers(
                     entries.for_each(|entry| *entry = replace(*entry, sheet.bits));
                 }
             }
-            Stage::Pool(_) | Stage::Product(_) => {}
+            Stage::Compare(compare) => {
+                let bits = shapes[compare.source].bits;
+                tables.iter_mut().for_each(|threshold| *threshold = replace(*threshold, bits));
+            }
+            Stage::Piecewise(piecewise) => {
+                for Part { entries, bits } in piecewise.parts(shapes[piecewise.source]) {
+                    tables[entries].iter_mut().for_each(|entry| *entry = replace(*entry, bits));
+                }
+            }
+            Stage::Pool(_) | Stage::Product(_) | Stage::Rewire(_) => {}
         }
     }
     parameters

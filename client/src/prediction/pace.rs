@@ -33,7 +33,7 @@ impl Allowance {
 
     /// For turning numbers into codes.
     pub fn encoding(card: &Card) -> Self {
-        Self::nanoseconds(8_000, 4_000 + 40 * card.schema.width())
+        Self::nanoseconds(8_000, 4_000 + 40 * card.schema.width() + 4 * card.listed_numbers())
     }
 
     /// For turning outputs into answers. An exponential can be slow, and a head takes an allocation.

@@ -33,12 +33,15 @@ pub struct Column {
     pub categories: Vec<String>,
     /// Numbers that mean "not measured".
     pub missing_codes: Vec<f32>,
+    /// Whether it may also hold other texts than its categories. Those set none of its values.
+    pub takes_others: bool,
 }
 
 impl Column {
     /// A numeric column with no codes for missing values.
     pub fn number(name: impl Into<String>) -> Self {
-        Self { name: name.into(), categories: Vec::new(), missing_codes: Vec::new() }
+        let (categories, missing_codes) = Default::default();
+        Self { name: name.into(), categories, missing_codes, takes_others: false }
     }
 
     /// How many values the column adds to a row.

@@ -147,6 +147,7 @@ impl Job {
             name: name.clone(),
             categories: data.categories.get(name).cloned().unwrap_or_default(),
             missing_codes: data.missing.get(name).cloned().unwrap_or_default(),
+            takes_others: false,
         };
         match &data.image {
             Some(shape) => Schema::Array(shape.clone()),

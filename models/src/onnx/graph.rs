@@ -144,7 +144,7 @@ fn inner_values<'a>(nodes: &[&'a proto::Node]) -> HashSet<&'a str> {
 }
 
 /// A node's name as messages show it; that of its result if it has none.
-fn title(node: &proto::Node) -> String {
+pub fn title(node: &proto::Node) -> String {
     quoted(node.outputs.first().filter(|_| node.name.is_empty()).unwrap_or(&node.name))
 }
 

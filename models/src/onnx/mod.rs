@@ -20,6 +20,7 @@ mod jump;
 pub mod limits;
 mod maps;
 mod operators;
+mod pipeline;
 mod products;
 mod proto;
 mod stored;
@@ -28,7 +29,6 @@ mod tensor;
 #[cfg(test)]
 mod tests;
 mod tidy;
-#[allow(dead_code)]
 mod trees;
 
 use std::fs::File;
@@ -36,8 +36,10 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 pub use export::export;
+pub use pipeline::Sort;
 
 use crate::float::Network;
+use crate::pipeline::Pipeline;
 
 /// The result of a step of import, or why the step is refused.
 type Outcome<T> = Result<T, String>;
@@ -70,6 +72,24 @@ pub fn import_for(
     let mut model = read(path)?;
     free_axes::fix(&mut model, row_shape);
     graph::import(&model, path.parent())
+}
+
+/// The pipeline in a file, if `is_wanted` takes its sort for one.
+pub fn import_pipeline(
+    path: &Path,
+    is_wanted: impl Fn(Sort) -> bool,
+) -> Result<Option<Pipeline>, Error> {
+    let model = read(path)?;
+    is_wanted(pipeline::sort(&model)).then(|| pipeline::import(&model, path.parent())).transpose()
+}
+
+/// The same for a model that holds all its weights.
+pub fn import_pipeline_bytes(
+    bytes: &[u8],
+    is_wanted: impl Fn(Sort) -> bool,
+) -> Result<Option<Pipeline>, Error> {
+    let model = parse(bytes)?;
+    is_wanted(pipeline::sort(&model)).then(|| pipeline::import(&model, None)).transpose()
 }
 
 /// The other files in which the one at `path` keeps weights.

@@ -237,3 +237,19 @@ fn influences(graph: &Staged) -> Vec<f64> {
     }
     squares.into_iter().map(f64::sqrt).collect()
 }
+
+/// The range of one column of a pipeline, which holds all that was `seen`, however rare.
+pub fn public_range(seen: Vec<f32>, margin: f64) -> Range {
+    let seen = Sorted::of(seen.into_iter());
+    let Some((&least, &most)) = seen.0.first().zip(seen.0.last()) else {
+        return Range::around(0.0, 0.0, margin);
+    };
+    let [low, high] = if seen.0.len() < super::MIN_ROWS { [seen.median(); 2] } else { seen.span() };
+    // A rare value shows only its order of magnitude.
+    let mut ranges = (0..64).map(|times| Range::around(low, high, margin * 4.0_f64.powi(times)));
+    let holds_all = |range: &Range| {
+        let room = (f64::from(range.high) - f64::from(range.low)) * margin.min(1.0) / 16.0;
+        f64::from(range.low) + room <= least.into() && f64::from(most) + room <= range.high.into()
+    };
+    ranges.find(holds_all).unwrap_or(Range::FINITE)
+}

@@ -43,6 +43,7 @@ use tacita_data::{Rows, Schema, escape, names};
 
 pub use agreement::{Agreement, agreements};
 pub use answers::AnswerKind;
+pub(crate) use inputs::public_range;
 pub use progress::{Progress, Task};
 pub use reservoir::Reservoir;
 pub use tolerance::Fit;

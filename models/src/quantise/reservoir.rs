@@ -32,6 +32,12 @@ impl<'a> Reservoir<'a> {
     /// row that it would not keep.
     pub fn add(&mut self, rows: &Rows, labels: &[u32]) -> Result<(), Error> {
         check_rows(rows, self.seen, self.schema)?;
+        self.add_any(rows, labels);
+        Ok(())
+    }
+
+    /// The same for rows that may have gaps.
+    pub fn add_any(&mut self, rows: &Rows, labels: &[u32]) {
         for (number, row) in rows.iter().enumerate() {
             self.seen += 1;
             if self.seen <= self.capacity {
@@ -47,7 +53,6 @@ impl<'a> Reservoir<'a> {
                 }
             }
         }
-        Ok(())
     }
 
     /// The rows that were kept, and their labels.

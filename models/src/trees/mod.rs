@@ -17,6 +17,7 @@ use tacita_plan::integer::{Invalid, Parameters, Plan, Shape, Stage, TensorId};
 
 use draft::{Draft, SUM_BITS, Sums};
 pub use readout::Link;
+pub(crate) use {draft::validate, readout::class_names};
 
 pub use crate::float::forest::{Forest, Node, Test, Tree};
 use crate::quantise::{Error, Settings};

@@ -77,13 +77,22 @@ fn classes(link: Link, scores: usize, settings: &Settings) -> Result<Vec<String>
         Link::Identity | Link::Exp => 0,
         _ => scores.max(2),
     };
-    let names = &settings.classes;
-    ensure!([0, count].contains(&names.len()), Error::Classes { names: names.len(), scores });
+    class_names(&settings.classes, count, settings.threshold)
+}
+
+/// The names of so many classes, which must suit any `threshold`. They are numbers unless given.
+pub fn class_names(
+    names: &[String],
+    count: usize,
+    threshold: Option<f64>,
+) -> Result<Vec<String>, Error> {
+    let (given, scores) = (names.len(), count.max(1));
+    ensure!([0, count].contains(&given), Error::Classes { names: given, scores });
     if let Some(class) = names::repeated(names.iter().map(String::as_str)) {
         return Err(Error::RepeatedClass(class.into()));
     }
     let is_threshold = |it: f64| count == 2 && it > 0.0 && it < 1.0;
-    ensure!(settings.threshold.is_none_or(is_threshold), Error::Threshold);
+    ensure!(threshold.is_none_or(is_threshold), Error::Threshold);
     Ok((0..count).map(|at| names.get(at).cloned().unwrap_or_else(|| at.to_string())).collect())
 }
 
@@ -94,7 +103,7 @@ fn span(forest: &Forest) -> [f64; 2] {
 }
 
 /// The most units to 1 at which the sums fit, and their distances from `origin` too.
-fn finest_scale(forest: &Forest, origin: f64) -> f64 {
+pub fn finest_scale(forest: &Forest, origin: f64) -> f64 {
     let reach = |[low, high]: [f64; 2]| (high - low).max((low - origin).abs());
     ROOM / forest.ranges().into_iter().map(reach).fold(1e-30, f64::max)
 }

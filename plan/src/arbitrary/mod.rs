@@ -13,8 +13,9 @@ use crate::Model;
 use crate::card::{CardFields, Encoding, Head, Range, Readout, Scale, Version};
 use crate::geometry::{Axis, Geometry, Windows};
 use crate::integer::{
-    Factor, Finish, Guard, Linear, Lookup, MAX_BITS, Origin, Parameters, Plan, Pool, Product,
-    Reduction, Shape, Stage, Term, View, index_bits, largest_code, needed_accumulator_bits,
+    Compare, Factor, Finish, Guard, Linear, Lookup, MAX_BITS, Origin, Parameters, Piecewise, Plan,
+    Pool, Product, Reduction, Rewire, Shape, Stage, Term, View, index_bits, largest_code,
+    needed_accumulator_bits,
 };
 
 /// Leaves room for weights in a 32-bit accumulator.
@@ -105,6 +106,10 @@ fn numbers(count: usize, low: i64, high: i64, random: &mut StdRng) -> Vec<i64> {
     (0..count).map(|_| draw()).collect()
 }
 
+fn entries(count: usize, bits: u32, random: &mut StdRng) -> Vec<u32> {
+    numbers(count, 0, largest_code(bits).into(), random).into_iter().map(|it| it as u32).collect()
+}
+
 fn signed_numbers(count: usize, bits: u32, random: &mut StdRng) -> Vec<i32> {
     let half = 1 << (bits - 1);
     numbers(count, -half, half - 1, random).into_iter().map(|number| number as i32).collect()
@@ -129,7 +134,7 @@ fn stage(shapes: &[Shape], random: &mut StdRng) -> (Stage, Parameters) {
     let source = shapes.len() - 1;
     let shape = shapes[source];
     let mut parameters = Parameters::default();
-    let stage = match random.random_range(0..8) {
+    let stage = match random.random_range(0..12) {
         0 => Stage::Pool(Pool::new(source, &windows(shape, random), Reduction::Max)),
         1 => {
             let windows = windows(shape, random);
@@ -140,11 +145,28 @@ fn stage(shapes: &[Shape], random: &mut StdRng) -> (Stage, Parameters) {
         2 if shape.bits <= WIDEST_INDEX => {
             let (tables, bits) =
                 (random.random_range(1..=shape.values()), random.random_range(1..=9));
-            let entries = numbers(tables << shape.bits, 0, largest_code(bits).into(), random);
-            parameters.tables = entries.into_iter().map(|entry| entry as u32).collect();
+            parameters.tables = entries(tables << shape.bits, bits, random);
             Stage::Lookup(Lookup { source, tables, bits })
         }
         3 => Stage::Product(product(shapes, random)),
+        9 => {
+            let (sources, bits) = (vec![source, 0], random.random_range(1..=9));
+            let wires = Shape::flat(shape.wires() + shapes[0].wires(), 1);
+            let wires = picks(bits as usize * random.random_range(1..=6), wires, random);
+            Stage::Rewire(Rewire { sources, wires: wires.into_iter().collect(), bits })
+        }
+        10 => {
+            parameters.tables = entries(shape.values(), shape.bits, random);
+            Stage::Compare(Compare { source })
+        }
+        11 => {
+            let (depth, bits) = (random.random_range(1..=3), random.random_range(1..=9));
+            let piecewise = Piecewise { source, depth, bits };
+            for part in piecewise.parts(shape) {
+                parameters.tables.extend(entries(part.entries.len(), part.bits, random));
+            }
+            Stage::Piecewise(piecewise)
+        }
         _ => return linear(shapes, random),
     };
     (stage, parameters)

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use tacita_data::Rows;
 
+use super::fields::{Field, Placed, Spacing};
 use super::keys::Keys;
 use super::levels::{Encoder, Levels, spans};
 use super::range::Range;
@@ -21,6 +22,8 @@ pub enum Encoding {
     Runs(Vec<Run>),
     /// Each value exactly, for trees.
     Keys(Keys),
+    /// One code for each column, which may also say that its value is missing.
+    Fields(Vec<Field>),
 }
 
 /// Why a row gets no answer. Rows are numbered from 1.
@@ -49,6 +52,9 @@ pub enum EncodeError {
         /// How many codes there are.
         vocabulary: u32,
     },
+    /// A value of a column that takes only a few.
+    #[error("row {row}, {place}: the value is not one of the model's categories")]
+    Unlisted { row: usize, place: String },
     /// Only the sealed answer tells this.
     #[error("row {row}: out of range: it is too unlike the rows that the model was made from")]
     Unusual { row: usize },
@@ -71,6 +77,7 @@ impl CardFields {
         let ranges = match &self.encoding {
             Encoding::Uniform(ranges) => ranges,
             Encoding::Keys(keys) => return keys.validate(&self.schema, input),
+            Encoding::Fields(fields) => return Field::validate(fields, &self.schema, input),
             Encoding::Runs(runs) => {
                 let values = runs.iter().fold(0, |all: usize, run| all.saturating_add(run.values));
                 let fit = runs.iter().all(|run| run.values > 0 && run.range.is_valid());
@@ -100,6 +107,12 @@ impl CardFields {
 }
 
 impl Card {
+    /// How many listed numbers the cells of one row are compared with.
+    pub fn listed_numbers(&self) -> usize {
+        let Encoding::Fields(fields) = &self.encoding else { return 0 };
+        fields.iter().map(Field::listed).sum()
+    }
+
     /// The codes of `rows`, row after row, or the first refusal. `rows_before` came earlier in the
     /// same file, and count only towards the row numbers in errors.
     pub fn encode(&self, rows: &Rows, rows_before: usize) -> Result<Vec<u32>, EncodeError> {
@@ -125,6 +138,9 @@ impl Card {
         if let Encoding::Keys(keys) = &self.encoding {
             return self.encode_keys(keys, values, rows_before);
         }
+        if let Encoding::Fields(fields) = &self.encoding {
+            return self.encode_fields(&Field::place(fields, &self.schema), values, rows_before);
+        }
         let (width, (mut codes, runs)) = (self.schema.width(), self.codes_and_runs(values));
         let rows = values.chunks_exact(width).zip(codes.chunks_exact_mut(self.plan.input.values()));
         let refuse = |(number, (row, codes)): (usize, (&[f32], &mut [u32]))| {
@@ -140,6 +156,9 @@ impl Card {
         if let Encoding::Keys(keys) = &self.encoding {
             let (codes, refused) = self.keys_and_refused(keys, values);
             return (codes, refused.iter().map(Option::is_none).collect());
+        }
+        if let Encoding::Fields(fields) = &self.encoding {
+            return self.field_codes(&Field::place(fields, &self.schema), values);
         }
         let (codes, runs) = self.codes_and_runs(values);
         let is_accepted = |row: &[f32]| {
@@ -177,6 +196,38 @@ impl Card {
         Encoded { codes, refusals }
     }
 
+    /// With the codes comes whether each row is accepted.
+    fn field_codes(&self, fields: &[Placed], values: &[f32]) -> (Vec<u32>, Vec<bool>) {
+        let mut codes = Vec::with_capacity(values.len() / self.schema.width() * fields.len());
+        let encode = |row| {
+            let each = fields.iter().map(|field| field.code(row));
+            each.inspect(|&(code, _)| codes.push(code)).fold(true, |all, own| all & own.1)
+        };
+        let accepted = values.chunks_exact(self.schema.width()).map(encode).collect();
+        (codes, accepted)
+    }
+
+    fn encode_fields(&self, fields: &[Placed], values: &[f32], rows_before: usize) -> Encoded {
+        let (mut codes, accepted) = self.field_codes(fields, values);
+        let rows =
+            values.chunks_exact(self.schema.width()).zip(codes.chunks_exact_mut(fields.len()));
+        let refuse = |(number, (values, codes)): (usize, (&[f32], &mut [u32]))| {
+            let refused = fields.iter().find(|it| !accepted[number] && !it.code(values).1)?;
+            let (row, first) = (rows_before + number + 1, refused.places.start);
+            let place = self.schema.value_name(first);
+            codes.fill(0);
+            Some(match refused.field.spacing {
+                _ if refused.is_gap(values) => EncodeError::Missing { row, place },
+                Spacing::Even(range) | Spacing::Exact(range) => {
+                    EncodeError::OutOfRange { row, place, value: values[first], range }
+                }
+                Spacing::Listed(_) | Spacing::Categories => EncodeError::Unlisted { row, place },
+            })
+        };
+        let refusals = rows.enumerate().map(refuse).collect();
+        Encoded { codes, refusals }
+    }
+
     /// With the codes comes the run of all values, or that of each.
     fn codes_and_runs(&self, values: &[f32]) -> (Vec<u32>, Vec<Run>) {
         let lone = |range| Run { values: 1, range, vocabulary: None };
@@ -184,6 +235,7 @@ impl Card {
             Encoding::Uniform(ranges) => ranges.iter().copied().map(lone).collect(),
             Encoding::Runs(runs) => Run::of_each(runs).copied().collect(),
             Encoding::Keys(_) => unreachable!("keys have no runs"),
+            Encoding::Fields(_) => unreachable!("fields have no runs"),
             Encoding::Levels(levels) => {
                 let runs = levels.iter().map(|it| lone(it.range)).collect();
                 return (self.encoder(levels).codes(values), runs);
@@ -210,7 +262,7 @@ impl Card {
     fn takes_bytes(&self) -> bool {
         match &self.encoding {
             Encoding::Uniform(ranges) => ranges[..] == [Range::BYTE],
-            Encoding::Runs(_) | Encoding::Keys(_) => false,
+            Encoding::Runs(_) | Encoding::Keys(_) | Encoding::Fields(_) => false,
             Encoding::Levels(levels) => {
                 let is_bright = |&top: &f32| top > 1.0 && Range::BYTE.contains(top);
                 self.schema.shape().is_some_and(|shape| shape.len() > 1)

@@ -1,6 +1,7 @@
 //! The public half of a model: all that a client gets to see.
 
 mod encoding;
+mod fields;
 mod hash;
 mod head;
 mod keys;
@@ -17,6 +18,7 @@ use serde::{Deserialize, Serialize};
 use tacita_data::Schema;
 
 pub use encoding::{EncodeError, Encoded, Encoding};
+pub use fields::{EVEN_BITS, Field, MAX_LISTED, Placed, Spacing, key, keyed};
 pub use hash::CardHash;
 pub use head::{Answer, Evidence, Head, Map, Readout, Scale, Shown, first_largest};
 pub use keys::{Keys, column_value};

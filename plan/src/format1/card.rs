@@ -81,7 +81,7 @@ impl From<Schema> for tacita_data::Schema {
 
 impl From<Column> for tacita_data::Column {
     fn from(Column(name, categories, missing_codes): Column) -> Self {
-        Self { name, categories, missing_codes }
+        Self { categories, missing_codes, ..Self::number(name) }
     }
 }
 

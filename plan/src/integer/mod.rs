@@ -15,9 +15,9 @@ pub use plan::Plan;
 pub use shape::{Shape, TensorId, index_bits, largest_code, signed_bits};
 pub(crate) use stage::wisard;
 pub use stage::{
-    Factor, Finish, Forest, Fork, Guard, Level, Linear, Lookup, MAX_INDEX_BITS, Origin, Parameters,
-    Pool, Product, Ranks, Reduction, Sheet, Stage, Term, Trace, View, extreme_sums,
-    needed_accumulator_bits,
+    Compare, Factor, Finish, Forest, Fork, Guard, Level, Linear, Lookup, MAX_INDEX_BITS, Origin,
+    Parameters, Part, Piece, Piecewise, Pool, Product, Ranks, Reduction, Rewire, Sheet, Stage,
+    Term, Trace, View, extreme_sums, needed_accumulator_bits,
 };
 
 pub use crate::limits::{Invalid, MAX_BITS};

@@ -35,7 +35,7 @@ impl Cells {
     }
 
     pub fn push(&self, cell: &str, numbers: &mut Numbers, values: &mut Vec<f32>) -> Checked<()> {
-        let Column { categories, missing_codes, .. } = &self.column;
+        let Column { categories, missing_codes, takes_others, .. } = &self.column;
         let mut number = || {
             let value = numbers.parse(cell);
             value.map(|value| if missing_codes.contains(&value) { f32::NAN } else { value })
@@ -50,6 +50,7 @@ impl Cells {
             Found::Nowhere if number().is_ok_and(f32::is_nan) => {
                 values.extend(categories.iter().map(|_| f32::NAN));
             }
+            Found::Nowhere if *takes_others => values.extend(categories.iter().map(|_| 0.0)),
             Found::Nowhere => {
                 refuse!("{} is not among the categories {}", quoted(cell), self.some_categories)
             }

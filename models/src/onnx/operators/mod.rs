@@ -17,6 +17,7 @@ mod transposed;
 mod window;
 
 pub use answers::class_names;
+pub use linear::coefficients;
 
 use super::builder::Builder;
 use super::call::Call;

@@ -1,22 +1,28 @@
 //! The kinds of stage. Each has a file, which holds all that this crate knows of it.
 
+mod compare;
 mod forest;
 mod linear;
 mod lookup;
+mod piecewise;
 mod pool;
 mod product;
 mod ranks;
+mod rewire;
 mod sheet;
 pub mod wisard;
 
 use std::fmt;
 
+pub use compare::Compare;
 pub use forest::{Forest, Fork, Level};
 pub use linear::{Finish, Guard, Linear, Term, View, extreme_sums, needed_accumulator_bits};
 pub use lookup::{Lookup, MAX_INDEX_BITS};
+pub use piecewise::{Part, Piece, Piecewise};
 pub use pool::{Pool, Reduction};
 pub use product::{Factor, Origin, Product};
 pub use ranks::Ranks;
+pub use rewire::Rewire;
 use serde::{Deserialize, Serialize};
 pub use sheet::Sheet;
 use wisard::Wisard;
@@ -42,6 +48,12 @@ pub enum Stage {
     Ranks(Ranks),
     /// Sums of the leaves that a row reaches in decision trees.
     Forest(Forest),
+    /// The bits of earlier tensors, rearranged.
+    Rewire(Rewire),
+    /// Whether each value is above a secret threshold.
+    Compare(Compare),
+    /// A secret function of each value, for values too wide for a lookup.
+    Piecewise(Piecewise),
 }
 
 /// What a kind of stage has to say. `shapes` are those of the earlier tensors, and its `Display`
@@ -73,6 +85,9 @@ impl Stage {
             Self::Product(product) => product,
             Self::Ranks(ranks) => ranks,
             Self::Forest(forest) => forest,
+            Self::Rewire(rewire) => rewire,
+            Self::Compare(compare) => compare,
+            Self::Piecewise(piecewise) => piecewise,
         }
     }
 

@@ -9,8 +9,9 @@ use crate::integer::places::Places;
 use crate::integer::shape::{Shape, TensorId, largest_code, signed_bits};
 use crate::limits::{Demand, Invalid, MAX_VALUES, at_most, product};
 
-/// Every total then fits 64 bits.
-const MAX_FACTOR_BITS: u32 = 16;
+const MAX_FACTOR_BITS: u32 = 24;
+/// Totals are added up in 64 bits.
+const MAX_TOTAL_BITS: u32 = 60;
 
 /// Each result is `(total >> shift) + 2^(bits - 1)`, saturated to `0..2^bits`. Its total is the sum
 /// of `size` products, and of a 1 that saves gates.
@@ -103,6 +104,7 @@ impl Operator for Product {
             Invalid::unless(fits, "a factor does not match its source")?;
         }
         let total_bits = self.total_bits(self.factor_bits(shapes));
+        at_most(total_bits.into(), MAX_TOTAL_BITS.into(), "bits in a sum of products")?;
         Invalid::unless(
             self.shift.saturating_add(self.bits) <= total_bits,
             "a product is wider than its total",

@@ -1,0 +1,84 @@
+"""Columns on their way through a pipeline that is being exported.
+
+No library is imported: an estimator is known by the names of its classes.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from . import _native
+from ._errors import InputError
+from ._rows import is_frame
+
+T = TypeVar("T")
+# The number of `None` among texts, where scikit-learn tells it from NaN.
+NONE = -2.0
+
+
+@dataclass(frozen=True)
+class Block:
+    graph: _native.Graph
+    # The graph's number for each column.
+    ids: list[int]
+    # A few rows, as the library itself has them at this point.
+    sample: Any
+    # Which of the graph's numbers are texts. All blocks share it.
+    texts: set[int]
+
+    def then(self, ids: list[int], sample: Any) -> "Block":
+        return Block(self.graph, ids, sample, self.texts)
+
+    def columns(self, places: Sequence[int]) -> "Block":
+        picked = (self.sample.iloc if is_frame(self.sample) else self.sample)[:, list(places)]
+        return self.then([self.ids[place] for place in places], picked)
+
+    @property
+    def is_sparse(self) -> bool:
+        return hasattr(self.sample, "nnz")
+
+    def numbers(self, reader: object) -> list[int]:
+        """The ids, for a `reader` that takes no texts."""
+        if not self.texts.isdisjoint(self.ids):
+            raise refusal(reader, "it is given a column of texts")
+        return self.ids
+
+    def without_gaps(self, reader: object) -> list[int]:
+        """The same, with gaps refused as the `reader` refuses them."""
+        for x in self.numbers(reader):
+            self.graph.demand(self.graph.apply("Not", self.graph.is_missing(x, math.nan)))
+        return self.ids
+
+    def number(self, value: Any, beside: int) -> float:
+        """What stands for `value` in a column. A text becomes one of its categories."""
+        if isinstance(value, str):
+            return self.graph.text(value, beside)
+        if value is None and beside in self.texts:
+            return NONE
+        return float(value) if isinstance(value, int | float | np.number | np.bool_) else math.nan
+
+    def sums(self, reader: object, weights: Any, biases: Any) -> list[int]:
+        """`weights` has a row for each sum."""
+        rows = np.atleast_2d(weights.toarray() if hasattr(weights, "toarray") else weights)
+        pairs = zip(np.broadcast_to(biases, len(rows)).tolist(), rows.tolist(), strict=True)
+        return [self.graph.sum(bias, self.numbers(reader), row) for bias, row in pairs]
+
+
+def is_single(sample: Any) -> bool:
+    types = list(sample.dtypes) if is_frame(sample) else [sample.dtype]
+    return all(it == np.float32 for it in types)
+
+
+def by_class(estimator: object, choices: Mapping[str, T]) -> T:
+    """The choice for its own class, or for the nearest that it derives from."""
+    for kind in type(estimator).__mro__:
+        if kind.__name__ in choices:
+            return choices[kind.__name__]
+    raise InputError(f"{type(estimator).__name__} is not supported in a pipeline")
+
+
+def refusal(estimator: object, reason: str) -> InputError:
+    return InputError(f"this {type(estimator).__name__} is not supported: {reason}")
