@@ -174,13 +174,23 @@ def privately(served: dict[str, tuple[tacita.Model, Any]]) -> Iterator[tuple[boo
                     method = "scores" if model._card.heads[0].has_scores else "predict"
                     answers = (getattr(it, method)(rows) for it in (client, model))
                     equal += np.array_equal(*answers)
-        yield equal == len(served), f"private equals local, {engine}: {equal} of {len(served)} models"
+        yield (
+            equal == len(served),
+            f"private equals local, {engine}: {equal} of {len(served)} models",
+        )
 
 
 def cases(binary: Path, shared: Path) -> Iterator[tuple[bool, str]]:
     for name in ("imputer", "one_hot", "one_vs_rest"):
         case, options = shared / "cases" / name, ("--reveal", "scores", "-o", "case.tacita")
-        run(binary, "compile", case / "model.onnx", "--calibrate", case / "calibration.npz", *options)
+        run(
+            binary,
+            "compile",
+            case / "model.onnx",
+            "--calibrate",
+            case / "calibration.npz",
+            *options,
+        )
         printed = run(binary, "predict", case / "test.npz", "--local", "case.tacita")
         found, wanted = pd.read_csv(io.StringIO(printed)), np.load(case / "expected.npz")
         scores = found.filter(like="score").to_numpy()
@@ -209,7 +219,10 @@ def lines(binary: Path, shared: Path, word: str) -> Iterator[tuple[bool, str]]:
                     yield False, f"{title}: {error}"
                     continue
                 # Rows with the most gaps.
-                served[f"m{len(served)}"] = model, rows.iloc[rows.count(axis=1).argsort()[:PRIVATE_ROWS]]
+                served[f"m{len(served)}"] = (
+                    model,
+                    rows.iloc[rows.count(axis=1).argsort()[:PRIVATE_ROWS]],
+                )
                 yield holds, f"{title}: {text}"
     yield from privately(served) if served else ()
 

@@ -32,7 +32,9 @@ def own_rows(estimator: Any, rows: Any, names: list[str]) -> Any:
     if not is_frame(rows):
         array = np.asarray(rows)
         if array.ndim != 2 or array.dtype.kind not in "biuf":
-            raise TypeError("an estimator needs a pandas frame, or an array of numbers with two axes")
+            raise TypeError(
+                "an estimator needs a pandas frame, or an array of numbers with two axes"
+            )
         return array
     fitted = [str(name) for name in getattr(estimator, "feature_names_in_", ())]
     # LightGBM makes names up for an array.
@@ -44,7 +46,9 @@ def _inputs(rows: Any) -> Block:
     names: list[Any] = header(rows) if is_frame(rows) else [None] * rows.shape[1]
     for place, name in enumerate(names):
         cells = np.asarray(rows.iloc[:, place] if is_frame(rows) else rows[:, place])
-        numbers = [it for it in cells if isinstance(it, int | float)] if cells.dtype == object else cells
+        numbers = (
+            [it for it in cells if isinstance(it, int | float)] if cells.dtype == object else cells
+        )
         if cells.dtype == np.float32:
             ids.append(graph.singles(name))
         elif cells.dtype.kind in "biuf" or not any(isinstance(it, str) for it in cells):

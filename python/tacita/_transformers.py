@@ -170,7 +170,9 @@ def _encoder(step: Any, block: Block, _: bool) -> list[int]:
         rows = np.array([[*first[:place], it, *first[place + 1 :]] for it in values], object)
         names = block.sample.columns if is_frame(block.sample) else None
         try:
-            results = step.transform(rows if names is None else type(block.sample)(rows, None, names))
+            results = step.transform(
+                rows if names is None else type(block.sample)(rows, None, names)
+            )
         except ValueError:
             return []
         return list(np.asarray(results.toarray() if hasattr(results, "nnz") else results, float))

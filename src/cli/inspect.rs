@@ -211,7 +211,7 @@ fn field_rows<'a>(card: &'a Card, fields: &'a [Field]) -> impl Iterator<Item = V
             }
             Spacing::Categories => {
                 let others = if takes_others { ", or any other text" } else { "" };
-                escape::listed(column.map_or(&[], |it| &it.categories[..])) + others
+                escape::listed(column.into_iter().flat_map(|it| &it.categories)) + others
             }
         };
         let if_missing = match field.gap_mark {

@@ -21,6 +21,16 @@ const CURVE_ERROR: f64 = 2e-5;
 /// A curve that would need more pieces is made coarser.
 const MOST_PIECES: usize = 1 << 11;
 
+/// How closely a curve can follow its function.
+#[derive(Clone, Copy)]
+pub(super) enum Grain {
+    Smooth,
+    /// It reads a number in single precision, whose rounding no piece should follow.
+    Single,
+    /// Likewise, and it is straight in that number, so that few pieces follow all else.
+    StraightSingle,
+}
+
 /// How sums are cut down to codes.
 #[derive(Clone, Copy)]
 pub(super) struct Cut {
@@ -103,7 +113,7 @@ impl Jobs {
     pub fn curve(
         &mut self,
         word: Word,
-        edges: &[u32],
+        (edges, grain): (&[u32], Grain),
         function: impl Fn(u32) -> f64,
     ) -> Outcome<Scaled> {
         let smooth: Vec<_> = spans(edges, word.top()).collect();
@@ -120,9 +130,12 @@ impl Jobs {
             span.max(f64::MIN_POSITIVE.sqrt()) / f64::from(largest_code(CURVE_BITS) - 4)
         };
         let [least, most] = extremes(&smooth)?;
-        let mut tolerance = match most - least {
-            span @ ..1.0 => CURVE_ERROR * span,
-            span => CURVE_ERROR.max(step_for(span)),
+        let usual = (CURVE_ERROR * (most - least).min(1.0)).max(step_for(most - least));
+        let rounding = 2.0 * f64::from(f32::EPSILON) * most.max(-least);
+        let mut tolerance = match grain {
+            Grain::Smooth => usual,
+            Grain::Single => usual.max(rounding),
+            Grain::StraightSingle => rounding,
         };
         let chords = loop {
             ensure!(tolerance.is_finite(), "it can compute an infinite or undefined value");
@@ -167,14 +180,18 @@ impl Jobs {
         let (cut @ Cut { step, shift }, bits) = Cut::of_logits(logits);
         let sums = logits.iter().map(|logit| logit.in_steps(0.0, cut.unit())).collect();
         let first = self.add(Job::Sums(sums, Finish::Gaps { sets: 1, shift, bits }), bits);
-        let odds =
-            |value| self.curve(Word { value, ..first }, &[], |gap| (-f64::from(gap) * step).exp());
+        let odds = |value| {
+            self.curve(Word { value, ..first }, (&[], Grain::Smooth), |gap| {
+                (-f64::from(gap) * step).exp()
+            })
+        };
         let odds = (0..logits.len()).map(odds).collect::<Outcome<Vec<_>>>()?;
         let total =
             self.word(&odds.iter().fold(Form::default(), |all, &it| all.plus(1.0, &it.into())));
         let one = ((1.0 - total.low) / total.step) as u32;
-        let share =
-            self.curve(total.word, &[one], |code| total.at(code.into()).max(1.0).recip())?;
+        let share = self.curve(total.word, (&[one], Grain::Smooth), |code| {
+            total.at(code.into()).max(1.0).recip()
+        })?;
         Ok(odds
             .into_iter()
             .map(|it| self.product([(&it.into(), it), (&share.into(), share)]))

@@ -97,8 +97,8 @@ impl<'a> Compiler<'a> {
             };
             let forest = splits::fold(graph, ensemble, root_of).map_err(invalid)?;
             let settings = Settings { classes: self.classes.clone(), ..self.settings.clone() };
-            let (plan, head) = trees::answer(forest, ensemble.link, &settings, input)?;
-            return Ok((self.model(fields, plan, head)?, 0.0));
+            let (plan, parameters, head) = trees::answer(&forest, ensemble.link, &settings, input)?;
+            return Ok((self.model(fields, (plan, parameters), head)?, 0.0));
         }
 
         let word = |(value, bits)| Word { job: INPUT, value, first_bit: 0, bits };

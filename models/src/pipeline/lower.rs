@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::arithmetic::Grain;
 use super::form::{Form, Scaled, Word};
 use super::function::{Domain, Function, Values};
 use super::graph::{Bend, Graph, Outcome};
@@ -178,14 +179,19 @@ impl<'a> Lowering<'a> {
                     .steps(word, &gap_edge, start)
                     .plus(1.0, &Scaled { word, low: 0.0, step }.into())
             }
-            _ => {
+            (bend, values) => {
+                let grain = match (bend, values) {
+                    (Bend::Straight, Values::Keys(_)) => Grain::StraightSingle,
+                    (_, Values::Keys(_)) => Grain::Single,
+                    _ => Grain::Smooth,
+                };
                 let mut edges = function.edges(domain)?;
                 edges.extend(
                     [first, last].into_iter().filter(|&code| 0 < code && code < word.top()),
                 );
                 edges.sort_unstable();
                 edges.dedup();
-                self.jobs.curve(word, &edges, at)?.into()
+                self.jobs.curve(word, (&edges, grain), at)?.into()
             }
         })
     }
@@ -221,7 +227,8 @@ impl<'a> Lowering<'a> {
             .map(|it| splits::fold(graph, it, root_of))
             .collect::<Outcome<Vec<_>>>()?;
         let words: Vec<_> = read.iter().map(|root| self.roots[root].0).collect();
-        let lower = |source, shape| trees::lower(&forests, source, shape);
+        let lower =
+            |source, shape| trees::lower(&Vec::from_iter(&forests), (source, shape), source + 1);
         let scores = self.jobs.trees(&words, lower).map_err(|why| why.0)?;
         for (ensemble, (first, scales)) in ensembles.iter().zip(scores) {
             for (value, (&score, scale)) in ensemble.scores.iter().zip(scales).enumerate() {

@@ -71,7 +71,12 @@ pub fn sort(model: &proto::Model) -> Sort {
     let picks_one = count("ArgMax") == 1 && count("SequenceConstruct") == 0;
     let columns = ports(graph).into_iter().map(|it| it.1.and_then(width).unwrap_or(usize::MAX));
     let is_narrow = columns.fold(0, usize::saturating_add) <= MOST_PLAIN_COLUMNS;
-    let is_plain = count("Sign Greater SequenceConstruct Reshape") == 0;
+    let is_plain = count("Sign Greater SequenceConstruct Reshape") == 0
+        && !graph
+            .nodes
+            .iter()
+            .skip_while(|it| !it.operator.starts_with("Linear"))
+            .any(|it| it.operator == "Binarizer");
     match (classifiers, regressors) {
         _ if !is_sklearn => Sort::Network,
         (1.., _) if picks_one => Sort::Pipeline,
