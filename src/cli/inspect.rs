@@ -206,9 +206,7 @@ fn field_rows<'a>(card: &'a Card, fields: &'a [Field]) -> impl Iterator<Item = V
             Spacing::Even(range) | Spacing::Exact(range) => {
                 format!("{} to {}", range.low, range.high)
             }
-            Spacing::Listed(numbers) => {
-                escape::listed(&Vec::from_iter(numbers.iter().map(f32::to_string)))
-            }
+            Spacing::Listed(numbers) => escape::listed(numbers.iter().map(f32::to_string)),
             Spacing::Categories => {
                 let others = if takes_others { ", or any other text" } else { "" };
                 escape::listed(column.into_iter().flat_map(|it| &it.categories)) + others
