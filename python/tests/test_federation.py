@@ -280,7 +280,10 @@ epsilon = "none"
     assert second.result().model.predict(test).tolist() == labels.tolist()
     accuracy = np.mean(labels == test.diagnosis)
     # One site alone has test rows, so a joint result would be its own.
-    assert (outcome.metrics, first.result().metrics) == ({}, {"accuracy": accuracy})
+    assert (outcome.metrics, first.result().metrics["accuracy"]) == ({}, accuracy)
+    assert "test" not in first.result().results
+    assert first.result().results["own"]["test"]["accuracy"] == accuracy
+    assert outcome.results["job"]["hash"] in Path("a/report.html").read_text()
     assert accuracy > 0.85
     with pytest.raises(tacita.InputError, match='"rough" is not among the categories'):
         outcome.model.predict(test.assign(texture="rough"))

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::path::Path;
 
 use crate::error::{Error, Result};
-use crate::federated::{self, Job, Outcome, Schedule, earlier};
+use crate::federated::{self, Job, Outcome, Report, Schedule, earlier};
 use crate::output::{self, Guard, Output};
 
 /// The files beside the model.
@@ -109,7 +109,12 @@ pub fn print(schedule: &Schedule, outcome: &Outcome, opening: &str, written: &[S
             output::note(format_args!("round {} was rolled back: {reason}", round.round));
         }
     }
-    if schedule.sites() > 1 && schedule.job().makes_model() && outcome.shared().test.is_none() {
+    let Report { test, releases, .. } = outcome.shared();
+    if schedule.sites() > 1
+        && schedule.job().makes_model()
+        && test.is_none()
+        && !releases.is_empty()
+    {
         output::note("there is no joint test, which takes enough test rows at every site");
     }
     outcome.lines(schedule).into_iter().try_for_each(output::print)

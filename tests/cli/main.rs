@@ -11,6 +11,7 @@ mod keygen;
 mod outputs;
 mod photos;
 mod prediction;
+mod results;
 mod support;
 mod train;
 mod wisard;
