@@ -5,6 +5,7 @@ import json
 import subprocess
 import tempfile
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -59,12 +60,17 @@ class Office:
         self.finish(self.start(f"keygen {name}"))
         return json.dumps((self.folder / f"{name}.pub").read_text().strip())
 
-    def run(self, study: Study, sites: list[pd.DataFrame]) -> dict[str, Any]:
+    def run(
+        self, study: Study, sites: list[pd.DataFrame], tests: Sequence[pd.DataFrame] = ()
+    ) -> dict[str, Any]:
         """With `train` for one site. New keys each time, so that no ledger remembers a job."""
         self.folder = Path(tempfile.mkdtemp(dir=self.scratch.name))
         names = [f"site{number}" for number in range(len(sites))]
         for name, rows in zip(names, sites, strict=True):
             rows.to_csv(self.folder / f"{name}.csv", index=False)
+        for name, rows in zip(names, tests, strict=False):
+            rows.to_csv(self.folder / f"{name}-test.csv", index=False)
+        data = "--data {0}.csv" + (" --test {0}-test.csv" if tests else "")
         job = f"name = 'check'\n{study.sections(sum(map(len, sites)))}"
         if len(sites) > 1:
             job += f"coordinator = {self.key('hub')}\n"
@@ -72,19 +78,19 @@ class Office:
         (self.folder / "job.toml").write_text(job)
         outputs = "--results results.json" + ("" if study.kind == "summary" else " -o model.tacita")
         if len(sites) > 1:
-            self.federate(names, outputs)
+            self.federate(names, data, outputs)
         else:
-            self.finish(self.start(f"train job.toml --data site0.csv {outputs}"))
+            self.finish(self.start(f"train job.toml {data.format('site0')} {outputs}"))
         results: dict[str, Any] = json.loads((self.folder / "results.json").read_text())
         return results
 
-    def federate(self, names: list[str], outputs: str) -> None:
+    def federate(self, names: list[str], data: str, outputs: str) -> None:
         own = "job.toml --key {0}.key --state {0}"
         parties = [self.start(f"coordinate {own.format('hub')} --listen 127.0.0.1:0 {outputs}")]
         try:
             assert parties[0].stdout is not None
             for address in parties[0].stdout.readline().split()[-1:]:
-                join = f"join {own} --data {{0}}.csv --server {address}"
+                join = f"join {own} {data} --server {address}"
                 parties += [self.start(join.format(name)) for name in names]
             # Whoever fails first ends the job; the others might wait for it.
             while None in (statuses := [party.poll() for party in parties]) and not any(statuses):

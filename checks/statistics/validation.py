@@ -114,11 +114,18 @@ def coverage(office: Office, studies: int) -> Iterator[Figure]:
             estimates = [it["estimate"] for it in results["coefficients"]]
             risks = expit(design(study, everyone).to_numpy() @ estimates)
             outcomes, found = everyone["y"].to_numpy(), results.get("test", {})
-            truths = {"auroc": delong(outcomes, risks)[0], "brier": np.mean((risks - outcomes) ** 2)}
+            truths = {
+                "auroc": delong(outcomes, risks)[0],
+                "brier": np.mean((risks - outcomes) ** 2),
+            }
             for key, truth in truths.items():
-                covered[key] += key in found and found[f"{key}_low"] <= truth <= found[f"{key}_high"]
+                covered[key] += (
+                    key in found and found[f"{key}_low"] <= truth <= found[f"{key}_high"]
+                )
         for key, count in covered.items():
-            case = f"{rows} test rows, {everyone['y'].mean():.0%} with the outcome, epsilon {epsilon}"
+            case = (
+                f"{rows} test rows, {everyone['y'].mean():.0%} with the outcome, epsilon {epsilon}"
+            )
             yield f"{case}: {key} covered in {count} of {studies}", least <= count <= most
 
 

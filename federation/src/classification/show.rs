@@ -42,8 +42,8 @@ impl Confusion {
     /// The class that is found least, for the top of a page: a caption and a figure.
     pub(crate) fn weakest(&self, classes: &[String]) -> Option<(String, String)> {
         let Recall { class, found, rows } = self.worst_recall()?;
-        let caption = format!("Found of class {}, the least of any", quoted(&classes[class]));
-        Some((caption, format!("{found} of {rows}")))
+        let caption = format!("Found of {}", quoted(&classes[class]));
+        Some((caption, format!("{found} of {rows}\nthe least of any class")))
     }
 
     pub(crate) fn write(&self, classes: &[String], page: &mut Page) {

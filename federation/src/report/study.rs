@@ -126,7 +126,7 @@ pub(super) fn write_releases(report: &Report, schedule: &Schedule, has_own: bool
         row(purpose, [times.to_string(), words.to_string()])
     };
     page.table(
-        &["The sum of", "Times", "Numbers in each, at most"],
+        &["The sum of", "Times", "Numbers"],
         &report.releases.iter().map(release).collect::<Vec<_>>(),
     );
 
@@ -147,6 +147,16 @@ pub(super) fn write_releases(report: &Report, schedule: &Schedule, has_own: bool
             "There is no differential privacy. The sums are exact, and they or a model can reveal rows, \
              above all unusual ones, or those of a class that only one site holds.",
         ),
+    }
+    if job.epsilon().is_none()
+        && sites > 1
+        && report.measures().or(report.folds.as_ref()).is_some_and(|it| !it.roc.is_empty())
+    {
+        page.text(
+            "The sums behind the ROC curve can show the class of a validated patient to a party that \
+             knows that patient's other values. The curves in this report are too coarse for that, \
+             except where a whole stretch of them is of one class.",
+        );
     }
     if schedule.steps().iter().any(|step| step.may_miss_sites) {
         let least = job.threshold();
