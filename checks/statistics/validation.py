@@ -66,7 +66,7 @@ def tables(shared: Path) -> Iterator[tuple[Study, Sites, Sites]]:
     fair = sm.datasets.fair.load_pandas().data
     fair["any"] = (fair["affairs"] > 0).astype(int)
     study = Study("fair", "logistic", label("any"), ["rate_marriage", "yrs_married", "religious"])
-    yield study, *held_out(fair, "age", 0.3)
+    yield study, *held_out(fair, "educ", 0.3)
 
 
 def pooled(office: Office, shared: Path) -> Iterator[Figure]:

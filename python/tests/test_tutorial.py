@@ -1,4 +1,5 @@
 import re
+import runpy
 import shutil
 
 import pandas as pd
@@ -15,8 +16,8 @@ def block(language):
 def test_the_tutorials_python_works_as_written(tmp_path):
     shutil.copytree(ROOT / "examples/tutorial", tmp_path, dirs_exist_ok=True)
     (tmp_path / "biopsy.toml").write_text(block("toml"))
-    names = {}
-    exec(block("python"), names)
+    (tmp_path / "study.py").write_text(block("python"))
+    names = runpy.run_path("study.py")
     outcome, rows = names["outcome"], names["kept_aside"]
     estimates = pd.DataFrame(outcome.results["coefficients"]).set_index("term").estimate
     scores = rows.drop(columns="diagnosis") @ estimates.drop("intercept")

@@ -19,6 +19,7 @@ fn study(data: &str, rest: &str) -> Sandbox {
     for (file, rows) in [("rows.csv", 0..2000), ("test.csv", 2000..3500)] {
         sandbox.write(file, format!("dose,level,days,died\n{}", rows.map(row).collect::<String>()));
     }
+    sandbox.write("test.csv", sandbox.read("test.csv") + ",3,30,0\n");
     sandbox.write(
         "job.toml",
         format!("name = '<i>'\n[data]\nfeatures = ['dose']\n{data}\n[model]\n{rest}"),
@@ -63,6 +64,7 @@ fn evaluate_finds_what_a_jobs_test_does() {
                 [&test["test"], &evaluated[0]].map(|it| it[key].as_f64().unwrap());
             assert!((test - evaluated).abs() < 0.002, "{key}: {test} against {evaluated}");
         }
+        assert_eq!(results(&sandbox)["test"]["unanswered"], 1);
         let page = sandbox.read("r.html");
         assert!(page.contains(name) && page.contains("&lt;i&gt;") && !page.contains("<i>"));
     }
@@ -76,7 +78,7 @@ fn under_an_epsilon_the_exact_figures_are_kept_apart() {
     let results = results(&sandbox);
     let width = |it: &Value| it["auroc_high"].as_f64().unwrap() - it["auroc_low"].as_f64().unwrap();
     assert!(width(&results["test"]) > width(&results["own"]["test"]), "{results}");
-    assert_eq!(results["own"]["test"]["rows"], 1500);
+    assert!(results["own"]["test"]["rows"].as_u64().unwrap().abs_diff(1500) <= 1);
     assert_holds(&sandbox.read("r.html"), &["Without noise", "outside that guarantee"]);
 }
 

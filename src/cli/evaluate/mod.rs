@@ -9,8 +9,9 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use tacita_data::escape::{listed, quoted};
-use tacita_data::{Batch, Description, Reader, Request};
-use tacita_plan::Model;
+use tacita_data::{Batch, Description, Reader, Request, Rows};
+use tacita_models::{ClassScores, class_scores};
+use tacita_plan::{Model, PredictError};
 use tacita_protocol::link::Link;
 use tacita_protocol::prediction::{Engine, Stock};
 
@@ -107,12 +108,33 @@ impl Candidate {
     fn next(&mut self, rows: usize, data: &Path) -> Result<Option<Labelled>> {
         let Some(batch) = self.reader.next_batch(rows)? else { return Ok(None) };
         let seen = self.tally.rows as usize;
-        let scored_rows = tacita_models::class_scores(&self.model, &batch.rows, seen, self.head);
-        let scored_rows = scored_rows.map_err(|why| Error::in_file(data, why))?;
+        let scored_rows = self.score(&batch.rows, seen).map_err(|why| Error::in_file(data, why))?;
         for (scored, &truth) in scored_rows.iter().zip(&batch.labels) {
             self.tally.add(truth as usize, scored.as_ref());
         }
         Ok(Some((batch, scored_rows.into_iter().map(|it| Some(it?.label)).collect())))
+    }
+
+    /// A table's row with a gap that the model does not fill gets no answer, as in a job's test.
+    fn score(&self, rows: &Rows, seen: usize) -> Result<Vec<Option<ClassScores>>, PredictError> {
+        let card = self.model.card();
+        let is_left_out = |row: &[f32]| {
+            let has_gap = !card.schema.columns().is_empty() && row.iter().any(|it| it.is_nan());
+            has_gap && !card.encode_evenly(row).1[0]
+        };
+        let (left_out, mut scores) = (rows.iter().map(is_left_out).collect::<Vec<_>>(), Vec::new());
+        if !left_out.contains(&true) {
+            return class_scores(&self.model, rows, seen, self.head);
+        }
+        for run in left_out.chunk_by(|a, b| a == b) {
+            let values = &rows.values()[scores.len() * rows.width()..][..run.len() * rows.width()];
+            let own = Rows::new(rows.width(), values.into());
+            scores.extend(match run[0] {
+                true => vec![None; run.len()],
+                false => class_scores(&self.model, &own, seen + scores.len(), self.head)?,
+            });
+        }
+        Ok(scores)
     }
 
     fn finish(self, disagreements: Vec<u64>) -> Evaluation {
@@ -181,7 +203,7 @@ pub fn run(args: Args) -> Result {
         if let count @ 1.. = metrics.out_of_range {
             let (model, rows) = (quoted(model), metrics.rows);
             output::note(format_args!(
-                "{model}: {count} of {rows} rows are out of range, and count as wrong in the accuracy"
+                "{model}: {count} of {rows} rows are out of range or have a gap, and count as wrong in the accuracy"
             ));
         }
     }
