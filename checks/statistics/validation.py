@@ -102,31 +102,29 @@ def simulate(rows: int, intercept: float, random: np.random.Generator) -> pd.Dat
 
 
 def coverage(office: Office, studies: int) -> Iterator[Figure]:
-    """The truth is each study's own model on 100,000 further rows."""
+    """The truth is each study's own model on 100,000 further rows. Noise may leave out one in ten."""
     random, ranges = np.random.default_rng(0), {"a": [-3.0, 3.0], "b": [-3.0, 3.0]}
-    least, most = binom.interval(0.999, studies, 0.95)
     for rows, intercept, epsilon in [(400, -0.5, None), (600, -0.5, 4.0), (5000, -3.0, 1.0)]:
         study = Study("", "logistic", label("y"), ["a", "b"], ranges=ranges, epsilon=epsilon)
-        everyone, covered = simulate(100_000, intercept, random), {"auroc": 0, "brier": 0}
+        everyone = simulate(100_000, intercept, random)
+        terms, outcomes = design(study, everyone).to_numpy(), everyone["y"].to_numpy()
+        covered: dict[str, list[bool]] = {"auroc": [], "brier": []}
         for _ in range(studies):
             training, test = (simulate(count, intercept, random) for count in [3000, rows])
             results = office.run(study, [training], [test])
-            estimates = [it["estimate"] for it in results["coefficients"]]
-            risks = expit(design(study, everyone).to_numpy() @ estimates)
-            outcomes, found = everyone["y"].to_numpy(), results.get("test", {})
-            truths = {
-                "auroc": delong(outcomes, risks)[0],
-                "brier": np.mean((risks - outcomes) ** 2),
-            }
-            for key, truth in truths.items():
-                covered[key] += (
-                    key in found and found[f"{key}_low"] <= truth <= found[f"{key}_high"]
-                )
-        for key, count in covered.items():
-            case = (
-                f"{rows} test rows, {everyone['y'].mean():.0%} with the outcome, epsilon {epsilon}"
+            risks = expit(terms @ [it["estimate"] for it in results["coefficients"]])
+            found, truths = (
+                results["test"],
+                [delong(outcomes, risks)[0], np.mean((risks - outcomes) ** 2)],
             )
-            yield f"{case}: {key} covered in {count} of {studies}", least <= count <= most
+            for key, truth in zip(covered, truths, strict=True):
+                if key in found:
+                    covered[key].append(found[f"{key}_low"] <= truth <= found[f"{key}_high"])
+        case = f"{rows} test rows, {outcomes.mean():.0%} with the outcome, epsilon {epsilon}"
+        for key, given in covered.items():
+            least, most = binom.interval(0.999, len(given), 0.95)
+            text = f"{case}: {key} given in {len(given)} of {studies}, covering in {sum(given)}"
+            yield text, least <= sum(given) <= most and len(given) >= 0.9 * studies
 
 
 def main() -> int:

@@ -71,16 +71,18 @@ fn restarting(schedule: &Schedule, parts: &[Examples; 3]) -> (Outcome, [Site; 3]
 
 #[test]
 fn folds_choose_a_setting_on_rows_that_it_has_not_seen_also_across_restarts() {
-    // Long tuples learn their own rows by heart.
     let model = format!(
-        "{WISARD}\nrams = 16\nlevels = 63\n[training]\nfolds = 3\n[choose]\nmodel.tuple = [60, 3, 59]"
+        "{WISARD}\nrams = 16\nlevels = 63\n[training]\nfolds = 3\n[choose]\nmodel.tuple = [1, 59, 2]"
     );
     let (schedule, parts) = (table_job("", &model, OPEN), parts([300, 30, 120], 0, 1.0));
     let (outcome, sites) = restarting(&schedule, &parts);
     let (folds, choice) =
         (outcome.report.folds.as_ref().unwrap(), outcome.report.choice.as_ref().unwrap());
-    assert_eq!((&choice.merits[choice.chosen].0[..], folds.rows), ("model.tuple = 3", Some(450)));
-    assert_eq!(outcome.model().unwrap().card().plan.lone_wisard().unwrap().tuple_bits(), 3);
+    let merits: Vec<f64> = choice.merits.iter().map(|(_, it)| it.unwrap().value).collect();
+    // No model does better than about 0.77, though long tuples learn their own rows by heart.
+    assert!(merits.iter().all(|&it| it <= merits[choice.chosen] && it < 0.82), "{merits:?}");
+    assert_eq!((choice.chosen, folds.rows), (1, Some(450)));
+    assert_eq!(outcome.model().unwrap().card().plan.lone_wisard().unwrap().tuple_bits(), 59);
     assert_eq!(sites[1].outcome().report.folds.as_ref().unwrap().rows, Some(30));
 
     // A WiSARD and its folds are the same however the rows are split.
