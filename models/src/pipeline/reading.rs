@@ -126,7 +126,8 @@ impl Reading {
             }
             Kind::Shares => {
                 let cut @ Cut { step, shift } = Cut::new(Form::reach(forms, 0.0) + 1.0, SHARE_BITS);
-                let bits = index_bits(step.recip() as usize) + 1;
+                // Whatever passes 1 saturates, and the top code is read as 1.
+                let bits = index_bits(step.recip() as usize);
                 let readout = Readout::Shares(Scale { low: 0.0, step, bits });
                 from(-step / 2.0, cut.unit(), Finish::Clamp { shift, bits }, readout)
             }
