@@ -49,7 +49,9 @@ def trees_of(estimator: Any, frame: Any = None) -> Trees:
     read = _reader(estimator)
     if read is None:
         raise refusal(estimator, "it is no ensemble of trees")
-    return _lightgbm(estimator, frame) if read is _lightgbm else read(estimator)
+    if read is _lightgbm:
+        return _lightgbm(estimator, frame)
+    return _xgboost(estimator, frame) if read is _xgboost else read(estimator)
 
 
 def _reader(estimator: object) -> Callable[[Any], Trees] | None:
@@ -196,7 +198,7 @@ def _singles(numbers: Iterable[float]) -> list[float]:
     return singles
 
 
-def _xgboost(estimator: Any) -> Trees:
+def _xgboost(estimator: Any, frame: Any = None) -> Trees:
     learner = json.loads(estimator.get_booster().save_raw("json"))["learner"]
     objective, booster = learner["objective"]["name"], learner["gradient_booster"]
     if booster["name"] == "gblinear":
@@ -230,7 +232,7 @@ def _xgboost(estimator: Any) -> Trees:
         (score, _xgboost_nodes(tree, weight, mark))
         for tree, score, weight in zip(kept, model["tree_info"], weights, strict=False)
     ]
-    return Trees(link, base.tolist(), trees, True, _xgboost_categories(model))
+    return Trees(link, base.tolist(), trees, True, _xgboost_categories(model, frame))
 
 
 def _xgboost_nodes(tree: dict[str, Any], weight: float, mark: float) -> Nodes:
@@ -255,15 +257,31 @@ def _xgboost_nodes(tree: dict[str, Any], weight: float, mark: float) -> Nodes:
     return _grown(0, expand)
 
 
-def _xgboost_categories(model: dict[str, Any]) -> dict[int, list[Any]]:
-    def values(column: dict[str, Any]) -> list[Any]:
+def _xgboost_categories(model: dict[str, Any], frame: Any) -> dict[int, list[Any]]:
+    typed = _typed_categories(frame)
+
+    def values(feature: int, column: dict[str, Any]) -> list[Any]:
         if "offsets" not in column:
             return list(column["values"])
         text, ends = bytes(it % 256 for it in column["values"]), column["offsets"]
-        return [text[first:end].decode() for first, end in pairwise(ends)]
+        if text.isascii():
+            return [text[first:end].decode() for first, end in pairwise(ends)]
+        # It may count characters for bytes, and then keeps only the start of the list.
+        known = [str(it) for it in typed.get(feature, [])]
+        if len(known) != len(ends) - 1 or not "".join(known).encode().startswith(text):
+            raise InputError(f"column {feature + 1} must have the categories of its training rows")
+        return known
 
-    columns = enumerate(map(values, model.get("cats", {}).get("enc", [])))
+    # Before version 3.1 it kept none, and took a frame's codes as they came.
+    if "cats" not in model:
+        return typed
+    columns = ((at, values(at, column)) for at, column in enumerate(model["cats"]["enc"]))
     return {feature: known for feature, known in columns if known}
+
+
+def _typed_categories(frame: Any) -> dict[int, list[Any]]:
+    kinds = enumerate(getattr(frame, "dtypes", []))
+    return {at: list(kind.categories) for at, kind in kinds if kind.name == "category"}
 
 
 def _lightgbm(estimator: Any, frame: Any = None) -> Trees:
@@ -306,7 +324,7 @@ def _lightgbm(estimator: Any, frame: Any = None) -> Trees:
     trees = [(at % scores, _grown(it["tree_structure"], expand)) for at, it in enumerate(members)]
     # It keeps the categories of a frame's columns, but not which columns those were.
     known = model.get("pandas_categorical") or []
-    features = [at for at, it in enumerate(getattr(frame, "dtypes", [])) if it.name == "category"]
+    features = list(_typed_categories(frame))
     if len(features) != len(known):
         infos = (model["feature_infos"].get(name, {}) for name in model["feature_names"])
         features = [at for at, info in enumerate(infos) if known and info.get("values")]

@@ -1,5 +1,7 @@
 //! Honest parties get the integer model's answers, at the counted cost.
 
+use tacita_plan::integer::{Forest, Ranks, Shape};
+
 use super::*;
 
 #[test]
@@ -134,4 +136,23 @@ fn message_sizes_depend_on_neither_weights_nor_rows() {
         assert_eq!(sizes(&blank, &codes), expected);
         assert_eq!(sizes(&served, &vec![0; codes.len()]), expected);
     }
+}
+
+#[test]
+fn a_hundred_full_trees_take_under_six_megabytes_and_one_round_trip() {
+    let forest = Forest {
+        source: 1,
+        groups: 1,
+        trees: 104,
+        scores: 1,
+        depth: 6,
+        level_bits: 5,
+        leaf_bits: 6,
+        bits: 30,
+    };
+    let stages = vec![Stage::Ranks(Ranks { source: 0, bits: 9 }), Stage::Forest(forest)];
+    let plan = Plan { input: Shape::flat(30, 32), stages, revealed: vec![2] };
+    let cost = Planner::new(&plan, Engine::Hybrid).one_way(1).unwrap().cost(Stock::default());
+    assert!(cost.bytes() < 6_000_000, "{}", cost.bytes());
+    assert_eq!(cost.round_trips, 1);
 }
