@@ -264,11 +264,16 @@ def _xgboost_categories(model: dict[str, Any], frame: Any) -> dict[int, list[Any
         if "offsets" not in column:
             return list(column["values"])
         text, ends = bytes(it % 256 for it in column["values"]), column["offsets"]
+        names = [text[first:end] for first, end in pairwise(ends)]
         if text.isascii():
-            return [text[first:end].decode() for first, end in pairwise(ends)]
-        # It may count characters for bytes, and then keeps only the start of the list.
+            return [name.decode() for name in names]
+        # It counts characters for bytes, and so cuts the names in the wrong places.
+        if len(set(names)) < len(names):
+            raise InputError(
+                f"XGBoost itself confuses the categories of column {feature + 1}; name them in ASCII"
+            )
         known = [str(it) for it in typed.get(feature, [])]
-        if len(known) != len(ends) - 1 or not "".join(known).encode().startswith(text):
+        if len(known) != len(names) or not "".join(known).encode().startswith(text):
             raise InputError(f"column {feature + 1} must have the categories of its training rows")
         return known
 

@@ -117,7 +117,7 @@ fn prepared_queries_are_answered_in_any_order_and_among_others() {
 #[test]
 fn message_sizes_depend_on_neither_weights_nor_rows() {
     let mut pair = Pair::open();
-    for seed in 0..20 {
+    for seed in (0..20).chain(FORESTS.take(4)) {
         let served = serve(seed);
         let query = match seed % 2 {
             0 => one_way(&served, Engine::Hybrid, 2),
