@@ -26,7 +26,7 @@ import pandas as pd
 import skl2onnx
 from lightgbm import LGBMClassifier, LGBMRegressor
 from onnxmltools.convert.common.data_types import FloatTensorType
-from sklearn import ensemble, tree
+from sklearn import clone, ensemble, tree
 from sklearn.compose import ColumnTransformer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
@@ -136,11 +136,11 @@ def check_files() -> None:
     _, frame, labels, target, count = next(tables())
     rows = frame.select_dtypes("number").to_numpy(np.float32)
     types = [("x", FloatTensorType([None, rows.shape[1]]))]
-    for estimator in estimators():
-        name, classifies = type(estimator).__name__, hasattr(estimator, "predict_proba")
+    for blank in estimators():
+        name, classifies = type(blank).__name__, hasattr(blank, "predict_proba")
         own = np.nan_to_num(rows) if name.startswith("Gradient") else rows
         for truth in [labels, labels.clip(upper=1)] if classifies else [target]:
-            estimator.fit(own[:count], truth[:count])
+            estimator = clone(blank).fit(own[:count], truth[:count])
             try:
                 if name.startswith("XGB"):
                     graph = onnxmltools.convert_xgboost(estimator, initial_types=types)
@@ -238,7 +238,7 @@ def check_cost() -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tacita", type=Path)
+    parser.add_argument("tacita")
     parser.add_argument("reference", type=Path)
     parser.add_argument("parts", nargs="*")
     parser.add_argument("--trees", type=int, default=100, help="in each compared ensemble")
