@@ -236,8 +236,6 @@ fn inputs(card: &Card) -> String {
                 Some(size) => return format!("codes, 0 to {}", size.saturating_sub(1)),
                 None => (runs[place].range, String::new()),
             },
-            Encoding::Keys(keys) if keys.are_double => return "any number, as a double".into(),
-            Encoding::Keys(_) => return "any number".into(),
             Encoding::Fields(_) => unreachable!("they have rows of their own"),
             Encoding::Levels(levels) => {
                 let Levels { range, thresholds } = &levels[place % levels.len()];
@@ -250,7 +248,7 @@ fn inputs(card: &Card) -> String {
     let row = |name: String, place: usize| {
         vec![name, accepted(place), fill_in(place).map_or("refused".into(), |it| it.to_string())]
     };
-    let mut rows: Vec<Vec<String>> = Vec::new();
+    let mut rows = Vec::new();
     let mut place = 0;
     for column in card.schema.columns() {
         let name = escape::terminal(&column.name).into();
@@ -275,12 +273,6 @@ fn inputs(card: &Card) -> String {
         let first = row(name, places.start);
         let each: Vec<_> = places.map(|place| row(card.schema.value_name(place), place)).collect();
         rows.extend(if each.iter().all(|row| row[1..] == first[1..]) { vec![first] } else { each });
-    }
-    if let Encoding::Keys(keys) = &card.encoding {
-        let all = keys.takes_gaps.iter().all(|&it| it);
-        let is_each = rows.len() == keys.takes_gaps.len();
-        let taken = rows.iter_mut().zip(&keys.takes_gaps).filter(|it| all || (is_each && *it.1));
-        taken.for_each(|(row, _)| row[2] = "sent as missing".into());
     }
     table(&HEADER, rows.into_iter())
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use tacita_data::Schema;
-use tacita_plan::card::{column_value, spans};
+use tacita_plan::card::spans;
 
 /// An ensemble of trees.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -33,7 +33,7 @@ pub enum Node {
     Leaf(Vec<f64>),
 }
 
-/// Any question about one column, whose value is its [`column_value`].
+/// Any question about one column. A category counts as its number, and any other text as the next.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Test {
     /// Its place among a table's columns, or among an array's values.
@@ -47,7 +47,7 @@ pub struct Test {
 }
 
 impl Test {
-    /// Whether the value at `place` in a row is below `threshold`, in single precision.
+    /// Whether the value at `place` in a row is below `threshold`.
     ///
     /// # Panics
     /// If a row has no such place.
@@ -60,7 +60,7 @@ impl Test {
             (_, true, false) => (true, vec![category, category + 1.0]),
             (_, holds, _) => (holds, Vec::new()),
         };
-        let cuts = cuts.into_iter().map(Self::single_cut).collect();
+        let cuts = cuts.into_iter().map(f64::from).collect();
         Self { column, holds_at_first, cuts, holds_for_gap }
     }
 
@@ -78,12 +78,6 @@ impl Test {
             cuts.push(member.next_up());
         }
         Self { column, holds_at_first: false, cuts, holds_for_gap }
-    }
-
-    /// The least number that single precision rounds to `threshold` or more.
-    pub fn single_cut(threshold: f32) -> f64 {
-        let middle = f64::from(threshold.next_down()).midpoint(threshold.into());
-        if middle as f32 >= threshold { middle } else { middle.next_up() }
     }
 
     /// The verdict on a column's value.
@@ -183,5 +177,12 @@ impl Forest {
             }
         }
         ranges
+    }
+}
+
+fn column_value<T: Copy + Into<f64>>(values: &[T]) -> f64 {
+    match values[0].into() {
+        first if values.len() == 1 || first.is_nan() => first,
+        _ => values.iter().take_while(|&&value| value.into() < 0.5).count() as f64,
     }
 }

@@ -13,7 +13,7 @@ mod tests;
 
 use tacita_plan::Model;
 use tacita_plan::card::{CardFields, Encoding, Head, Scale, Version};
-use tacita_plan::integer::{Invalid, Parameters, Plan, Shape, Stage, TensorId};
+use tacita_plan::integer::{Invalid, MAX_BITS, Parameters, Plan, Shape, Stage, TensorId};
 
 use draft::{Draft, SUM_BITS, Sums};
 pub use readout::Link;
@@ -30,14 +30,15 @@ pub fn model(
     settings: &Settings,
     version: Version,
 ) -> Result<Model, Error> {
-    let (keys, forest) = codes::on_codes(forest, &settings.schema)?;
-    let (plan, parameters, head) = answer(&forest, link, settings, keys.shape())?;
+    let (fields, forest) = codes::on_codes(forest, &settings.schema)?;
+    let (plan, parameters, head) =
+        answer(&forest, link, settings, Shape::flat(fields.len(), MAX_BITS))?;
     let card = CardFields {
         version,
         schema: settings.schema.clone(),
         label: settings.label.clone(),
         fill_ins: Vec::new(),
-        encoding: Encoding::Keys(keys),
+        encoding: Encoding::Fields(fields),
         plan,
         heads: vec![head],
     };

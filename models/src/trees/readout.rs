@@ -103,7 +103,7 @@ fn span(forest: &Forest) -> [f64; 2] {
 }
 
 /// The most units to 1 at which the sums fit, and their distances from `origin` too.
-pub fn finest_scale(forest: &Forest, origin: f64) -> f64 {
+fn finest_scale(forest: &Forest, origin: f64) -> f64 {
     let reach = |[low, high]: [f64; 2]| (high - low).max((low - origin).abs());
     ROOM / forest.ranges().into_iter().map(reach).fold(1e-30, f64::max)
 }

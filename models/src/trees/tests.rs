@@ -37,7 +37,7 @@ fn test(random: &mut StdRng) -> Test {
     let mut test = Test::below(&schema, place, value(random), random.random());
     if test.column == 2 && random.random() {
         let changes = (0..=CATEGORIES).filter(|_| random.random());
-        test.cuts = changes.map(|it| Test::single_cut(it as f32)).collect();
+        test.cuts = changes.map(|it| it as f64).collect();
     }
     test
 }

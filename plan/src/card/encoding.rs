@@ -4,8 +4,7 @@ use serde::{Deserialize, Serialize};
 use tacita_data::Rows;
 
 use super::fields::{Field, Placed, Spacing};
-use super::keys::Keys;
-use super::levels::{Encoder, Levels, spans};
+use super::levels::{Encoder, Levels};
 use super::range::Range;
 use super::run::Run;
 use super::{Card, CardFields};
@@ -20,8 +19,6 @@ pub enum Encoding {
     Levels(Vec<Levels>),
     /// As `Uniform`, run by run, for several inputs and for codes into an embedding.
     Runs(Vec<Run>),
-    /// Each value exactly, for trees.
-    Keys(Keys),
     /// One code for each column, which may also say that its value is missing.
     Fields(Vec<Field>),
 }
@@ -76,7 +73,6 @@ impl CardFields {
         let (width, input) = (self.schema.width(), self.plan.input);
         let ranges = match &self.encoding {
             Encoding::Uniform(ranges) => ranges,
-            Encoding::Keys(keys) => return keys.validate(&self.schema, input),
             Encoding::Fields(fields) => return Field::validate(fields, &self.schema, input),
             Encoding::Runs(runs) => {
                 let values = runs.iter().fold(0, |all: usize, run| all.saturating_add(run.values));
@@ -135,9 +131,6 @@ impl Card {
 
     /// Like [`Self::encode_each`], for whole rows of the model's width.
     pub(crate) fn encode_values(&self, values: &[f32], rows_before: usize) -> Encoded {
-        if let Encoding::Keys(keys) = &self.encoding {
-            return self.encode_keys(keys, values, rows_before);
-        }
         if let Encoding::Fields(fields) = &self.encoding {
             return self.encode_fields(&Field::place(fields, &self.schema), values, rows_before);
         }
@@ -153,10 +146,6 @@ impl Card {
     /// The codes of whole rows, and whether each is accepted, with the same work for every row. A
     /// refused row's codes are valid, and mean nothing.
     pub fn encode_evenly(&self, values: &[f32]) -> (Vec<u32>, Vec<bool>) {
-        if let Encoding::Keys(keys) = &self.encoding {
-            let (codes, refused) = self.keys_and_refused(keys, values);
-            return (codes, refused.iter().map(Option::is_none).collect());
-        }
         if let Encoding::Fields(fields) = &self.encoding {
             return self.field_codes(&Field::place(fields, &self.schema), values);
         }
@@ -166,34 +155,6 @@ impl Card {
             places.fold(!self.is_fractions(row), |all, (value, run)| all & run.accepts(value))
         };
         (codes, values.chunks_exact(self.schema.width()).map(is_accepted).collect())
-    }
-
-    /// With the codes comes, for each row, the first place whose value is refused.
-    fn keys_and_refused(&self, keys: &Keys, values: &[f32]) -> (Vec<u32>, Vec<Option<usize>>) {
-        let (spans, width) = (Vec::from_iter(spans(&self.schema)), self.schema.width());
-        let mut codes = Vec::with_capacity(values.len() / width * self.plan.input.values());
-        let encode = |row| {
-            let row: Vec<f64> = self.filled(row).map(f64::from).collect();
-            keys.encode(&spans, &row, &mut codes)
-        };
-        let refused = values.chunks_exact(width).map(encode).collect();
-        (codes, refused)
-    }
-
-    fn encode_keys(&self, keys: &Keys, values: &[f32], rows_before: usize) -> Encoded {
-        let (mut codes, refused) = self.keys_and_refused(keys, values);
-        let rows = codes.chunks_exact_mut(self.plan.input.values()).zip(refused);
-        let refuse = |(row, (codes, place)): (usize, (&mut [u32], Option<usize>))| {
-            let value = values[row * self.schema.width() + place?];
-            let (row, place) = (rows_before + row + 1, self.schema.value_name(place?));
-            codes.fill(0);
-            Some(match value.is_nan() {
-                true => EncodeError::Missing { row, place },
-                false => EncodeError::OutOfRange { row, place, value, range: Range::FINITE },
-            })
-        };
-        let refusals = rows.enumerate().map(refuse).collect();
-        Encoded { codes, refusals }
     }
 
     /// With the codes comes whether each row is accepted.
@@ -234,7 +195,6 @@ impl Card {
         let runs: Vec<_> = match &self.encoding {
             Encoding::Uniform(ranges) => ranges.iter().copied().map(lone).collect(),
             Encoding::Runs(runs) => Run::of_each(runs).copied().collect(),
-            Encoding::Keys(_) => unreachable!("keys have no runs"),
             Encoding::Fields(_) => unreachable!("fields have no runs"),
             Encoding::Levels(levels) => {
                 let runs = levels.iter().map(|it| lone(it.range)).collect();
@@ -262,7 +222,7 @@ impl Card {
     fn takes_bytes(&self) -> bool {
         match &self.encoding {
             Encoding::Uniform(ranges) => ranges[..] == [Range::BYTE],
-            Encoding::Runs(_) | Encoding::Keys(_) | Encoding::Fields(_) => false,
+            Encoding::Runs(_) | Encoding::Fields(_) => false,
             Encoding::Levels(levels) => {
                 let is_bright = |&top: &f32| top > 1.0 && Range::BYTE.contains(top);
                 self.schema.shape().is_some_and(|shape| shape.len() > 1)
