@@ -1,7 +1,8 @@
 //! From decision trees to an integer model in which every row reaches the same leaves.
 //!
-//! `codes` turns tests on values into tests on codes, `cuts` ranks each column among all the cuts that any tree makes in it, `levels` lays each tree
-//! out as tables, `draft` puts both in a plan, and `readout` makes an answer of the leaves' sums.
+//! `codes` turns tests on values into tests on codes, and `cuts` those into tests on ranks. `levels`
+//! lays each tree out as tables, `draft` puts ranks and trees in a plan, and `readout` makes an
+//! answer of the leaves' sums.
 
 mod codes;
 mod cuts;
