@@ -46,6 +46,11 @@ impl Estimate {
         Self { value: function(self.value), interval: self.interval.map(|it| it.map(function)) }
     }
 
+    /// With room above for a bias of so much.
+    pub(crate) fn reaching_higher(self, bias: f64) -> Self {
+        Self { interval: self.interval.map(|[low, high]| [low, high + bias]), ..self }
+    }
+
     /// Held between 0 and 1.
     pub(crate) fn of_a_share(self) -> Self {
         self.map(|it| it.clamp(0.0, 1.0))

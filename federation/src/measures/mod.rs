@@ -107,7 +107,10 @@ impl Measures {
         let (ranking, noise) = (&noisy.read, noisy.noise);
         let has_both_classes = ranking.has_both_classes(noise);
         if has_both_classes {
-            self.set(Measure::Auroc, noisy.estimate(Ranking::auroc).map(Estimate::of_a_share));
+            // Noise allows only a few bins.
+            let lost = if noise > 0.0 { ranking.area_lost_to_ties() } else { 0.0 };
+            let auroc = noisy.estimate(Ranking::auroc).map(|it| it.reaching_higher(lost));
+            self.set(Measure::Auroc, auroc.map(Estimate::of_a_share));
             self.roc = ranking.curve();
         }
         if ranking.squared_errors.is_some() && (has_both_classes || noise == 0.0) {

@@ -71,6 +71,16 @@ impl Ranking {
         Some((area, variance(0, controls) + variance(1, cases)))
     }
 
+    /// What a smooth curve has above the chords that bins make of it. For a parabola that is a sixth
+    /// of the triangles over each two neighbouring chords.
+    pub(super) fn area_lost_to_ties(&self) -> f64 {
+        let triangle =
+            |two: &[Bin]| (two[0].rows[0] * two[1].rows[1] - two[0].rows[1] * two[1].rows[0]) / 2.0;
+        let ([controls, cases], pairs) = (self.totals(), self.bins.windows(2));
+        let ends = self.bins.len() as f64 / pairs.len().max(1) as f64;
+        (ends * pairs.map(triangle).sum::<f64>() / (6.0 * controls * cases)).max(0.0)
+    }
+
     /// Points of the ROC curve, so far apart that none stands for a few rows.
     pub(super) fn curve(&self) -> Vec<[f64; 2]> {
         let totals = self.totals();
@@ -89,5 +99,18 @@ impl Ranking {
         }
         points.push([1.0; 2]);
         points
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_area_that_four_bins_lose_of_a_parabola_is_known() {
+        // The curve 2x - x², whose area is 2/3.
+        let bins = [1.0, 3.0, 5.0, 7.0].map(|cases| Bin { rows: [4.0, cases], logit: 0.0 }).into();
+        let ranking = Ranking { bins, squared_errors: None };
+        assert!((ranking.area().unwrap() + ranking.area_lost_to_ties() - 2.0 / 3.0).abs() < 1e-12);
     }
 }
