@@ -68,7 +68,7 @@ class Block:
 
 
 def is_single(sample: Any) -> bool:
-    types = list(sample.dtypes) if is_frame(sample) else [sample.dtype]
+    types = sample.dtypes if hasattr(sample, "iloc") else [sample.dtype]
     return all(it == np.float32 for it in types)
 
 

@@ -99,6 +99,9 @@ fn compile_on(
             "a pipeline has its own widths and kind of answer; leave out --bits and --answer",
         ));
     }
+    if own == AnswerKind::Values && !options.classes.is_empty() {
+        return Err(Error::input("a regression's values have no classes"));
+    }
     options.progress.begin("compiling the pipeline", 0);
     let settings = Settings {
         label: options.label.clone(),
