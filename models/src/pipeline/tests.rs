@@ -95,9 +95,10 @@ fn every_input_of_the_circuit_gets_the_answer_of_some_row() {
 }
 
 #[test]
-fn the_card_is_the_same_whatever_is_imputed() {
-    for has_trees in [false, true] {
-        let [(_, one), (_, other)] = [31.0, 62.0].map(|fill| compiled(&pipeline(fill, has_trees)));
+fn the_card_hides_imputed_numbers_and_without_trees_imputed_categories() {
+    // A tree's test of the imputed category takes two levels, which its padded depth can show.
+    for (has_trees, fills) in [(false, [31.0, 62.0]), (true, [31.0, 61.0])] {
+        let [(_, one), (_, other)] = fills.map(|fill| compiled(&pipeline(fill, has_trees)));
         let version = one.card().version;
         assert_eq!(one.card().to_fields(), CardFields { version, ..other.card().to_fields() });
         let gaps = Rows::new(5, vec![f32::NAN, 0.1, f32::NAN, f32::NAN, f32::NAN]);
