@@ -35,8 +35,10 @@ const IDENTIFYING_WORDS: [&str; 18] = [
     "birthdate",
 ];
 /// So does a heading of one of these, alone or before a word for "number".
-const IDENTIFYING_NOUNS: [&str; 8] =
-    ["patient", "subject", "participant", "person", "case", "record", "row", "index"];
+const PERSONS: [&str; 4] = ["patient", "subject", "participant", "person"];
+const ENTRIES: [&str; 4] = ["case", "record", "row", "index"];
+/// These identify a person, who may have several visits or records.
+const PERSONAL_NUMBERS: [&str; 4] = ["pid", "mrn", "nhs", "ssn"];
 const PLACES: [&str; 6] = ["site", "hospital", "centre", "center", "clinic", "ward"];
 
 pub(super) struct Profile {
@@ -74,7 +76,9 @@ fn words(name: &str) -> Vec<String> {
 fn identifies(name: &str) -> bool {
     let words = words(name);
     let is_noun = match &Vec::from_iter(words.iter().map(String::as_str))[..] {
-        [noun] | [noun, "no" | "nr" | "num" | "number"] => IDENTIFYING_NOUNS.contains(noun),
+        [noun] | [noun, "no" | "nr" | "num" | "number"] => {
+            PERSONS.contains(noun) || ENTRIES.contains(noun)
+        }
         _ => false,
     };
     is_noun || words.iter().any(|word| IDENTIFYING_WORDS.contains(&word.as_str()))
@@ -82,7 +86,9 @@ fn identifies(name: &str) -> bool {
 
 /// Which patient each row is of. Without a column that tells, every row is another's.
 fn patients(sample: &[Sampled]) -> Vec<usize> {
-    let is_of_places = |name| words(name).iter().any(|word| PLACES.contains(&word.as_str()));
+    let mentions = |column: &Sampled, any: &[&str]| {
+        words(&column.name).iter().any(|word| any.contains(&word.as_str()))
+    };
     let numbered = |column: &Sampled| {
         let mut known = BTreeMap::new();
         let number = |(row, cell): (usize, &String)| match cell.is_empty() {
@@ -91,9 +97,14 @@ fn patients(sample: &[Sampled]) -> Vec<usize> {
         };
         column.cells.iter().enumerate().map(number).collect::<Vec<_>>()
     };
-    let keys = sample.iter().filter(|it| identifies(&it.name) && !is_of_places(&it.name));
-    let finest = keys.map(numbered).max_by_key(|all| BTreeSet::from_iter(all).len());
-    finest.unwrap_or_else(|| (0..sample.first().map_or(0, |it| it.cells.len())).collect())
+    let keys = sample.iter().filter(|it| identifies(&it.name) && !mentions(it, &PLACES));
+    let distinct = |all: &Vec<usize>| BTreeSet::from_iter(all).len();
+    // A visit's number is finer than its patient's, so a heading that speaks of persons comes first.
+    let personal =
+        keys.clone().filter(|it| mentions(it, &PERSONS) || mentions(it, &PERSONAL_NUMBERS));
+    let coarsest = personal.map(numbered).min_by_key(distinct);
+    let known = coarsest.or_else(|| keys.map(numbered).max_by_key(distinct));
+    known.unwrap_or_else(|| (0..sample.first().map_or(0, |it| it.cells.len())).collect())
 }
 
 pub(super) fn profiles(sample: &[Sampled]) -> Vec<Profile> {
@@ -177,4 +188,24 @@ impl Profile {
 /// A job's names hold no line ends, and spacing does not count when they are matched.
 fn one_line(text: &str) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_patients_many_visits_make_no_value_common() {
+        let column = |name: &str, cell: fn(usize) -> String| Sampled {
+            name: name.into(),
+            cells: (0..66).map(cell).collect(),
+            fault: None,
+        };
+        let sample = [
+            column("visit_id", |row| row.to_string()),
+            column("patient_id", |row| (row / 6).to_string()),
+            column("illness", |row| ["asthma", "gout", "kuru"][row / 30].into()),
+        ];
+        assert_eq!(profiles(&sample)[2].common, ["asthma", "gout"]);
+    }
 }
