@@ -122,13 +122,22 @@ def served_error(office: Office, study: Study, rows: pd.DataFrame, estimates: pd
 
 def table_error(results: dict[str, Any], rows: pd.DataFrame) -> Figure:
     errors = []
-    for column in (it for it in results["columns"] if it["mean"] is not None):
+    for place, column in enumerate(results["columns"]):
+        if column["mean"] is None:
+            continue
         cells = rows[column["name"]]
         theirs = {"present": cells.count(), "mean": cells.mean(), "deviation": cells.std()}
-        theirs |= {"lower_quartile": cells.quantile(0.25), "median": cells.median()}
-        shown = [key for key in theirs if column[key] is not None]
-        errors += [abs(column[key] - theirs[key]) / cells.std() for key in shown]
-    return f"{len(errors)} figures of Table 1 within {max(errors):.1e} SD", max(errors) < 1e-4
+        if column["present"] is not None:
+            theirs |= {"lower_quartile": cells.quantile(0.25), "median": cells.median()}
+        # Hidden gaps have the moments rounded, by up to half a step of 1.25 standard errors.
+        groups = [results, *results["groups"]]
+        is_rounded = any(it["columns"][place]["missing"] is None for it in groups)
+        rounding = 0.625 / np.sqrt(cells.count() - 4) if is_rounded else 0
+        for key in (it for it in theirs if column[it] is not None):
+            error = abs(column[key] - theirs[key]) / cells.std()
+            errors.append(max(error - rounding, 0) if key in ("mean", "deviation") else error)
+    text = f"{len(errors)} figures of Table 1 within {max(errors):.1e} SD and their rounding"
+    return text, max(errors) < 1e-4
 
 
 def curve_error(study: Study, results: dict[str, Any], rows: pd.DataFrame) -> Figure:
@@ -138,8 +147,12 @@ def curve_error(study: Study, results: dict[str, Any], rows: pd.DataFrame) -> Fi
         own, points = rows[name].astype(str) == category, pd.DataFrame(curve["points"])
         theirs = KaplanMeierFitter().fit(times[own], events[own]).predict(points["time"])
         width = (points["high"] - points["low"]).to_numpy() / 3.92
-        errors += list(np.abs(points["survival"].to_numpy() - theirs)[width > 0] / width[width > 0])
-    return f"{len(errors)} points of the curves within {max(errors):.2f} SE", max(errors) < 0.25
+        # A point is rounded, by up to half a step of 2.5 events.
+        followed = np.array([max((times[own] > it).sum(), 1) for it in points["time"]])
+        miss = np.abs(points["survival"].to_numpy() - theirs) - 1.25 * theirs / followed
+        errors += list(np.maximum(miss, 0)[width > 0] / width[width > 0])
+    text = f"{len(errors)} points of the curves within {max(errors):.2f} SE and their rounding"
+    return text, max(errors) < 0.25
 
 
 def estimates(office: Office, shared: Path) -> Iterator[Figure]:

@@ -123,7 +123,8 @@ impl Fit {
                     "Fitted on {rows} rows{events}; {left_out} more have gaps, and are left out."
                 )
             }
-            _ => "Fewer than five rows have gaps, and are left out.".into(),
+            _ => "Rows with gaps are left out. Their number could give away a count under five."
+                .into(),
         })
     }
 

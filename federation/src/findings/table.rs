@@ -150,7 +150,10 @@ impl Table {
         let hides =
             sheet.rows.iter().flat_map(|(_, cells)| cells).any(|cell| cell.contains(HIDDEN));
         hides.then(|| {
-            format!("{HIDDEN} rests on fewer than five rows, or would give such a count away.")
+            format!(
+                "{HIDDEN} rests on fewer than five rows, or would give such a count away. Where a \
+                 column's gaps are hidden, its means and deviations are rounded to about a standard error."
+            )
         })
     }
 

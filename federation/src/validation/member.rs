@@ -47,7 +47,8 @@ impl ValidatingMember {
             (Input::rows(training, None), None)
         };
         let inner = validated.algorithm(run).clone().member(input, saved.as_deref())?;
-        let test = test.filter(|test| !test.rows.is_empty());
+        // Whether the sum is spoilt shows through any noise, so no single row may decide that.
+        let test = test.filter(|test| validated.job.epsilon().is_some() || !test.rows.is_empty());
         Ok(Self { validated, kept, test, run, inner, scored: None })
     }
 

@@ -22,14 +22,25 @@ fn parse(data: &str, model: &str, privacy: &str) -> Result<Job, Error> {
 /// Deals rows of the features and then the outcome's cells to three sites, in thirds. The
 /// coordinator is restarted after every sum.
 fn study(job: &Job, rows: &[Vec<f32>]) -> Result<Outcome, Error> {
+    tested(job, rows, |_, _| None)
+}
+
+/// Likewise, with the test rows that `test` makes of a site's number and its training rows.
+fn tested(
+    job: &Job,
+    rows: &[Vec<f32>],
+    test: fn(usize, &Examples) -> Option<Examples>,
+) -> Result<Outcome, Error> {
     let (schedule, width) = (Schedule::federated(job)?, job.schema().width());
-    let site = |rows: &[Vec<f32>]| {
+    let site = |(number, rows): (usize, &[Vec<f32>])| {
         let (values, cells): (Vec<_>, Vec<_>) = rows.iter().map(|row| row.split_at(width)).unzip();
         let rows =
             Examples::with_outcomes(job, Rows::new(width, values.concat()), &cells.concat())?;
-        Site::new(&schedule, Input::rows(rows, None), None)
+        let test = test(number, &rows);
+        Site::new(&schedule, Input::rows(rows, test), None)
     };
-    let mut sites = rows.chunks(rows.len().div_ceil(3)).map(site).collect::<Result<Vec<_>, _>>()?;
+    let mut sites =
+        rows.chunks(rows.len().div_ceil(3)).enumerate().map(site).collect::<Result<Vec<_>, _>>()?;
     let mut coordinator = Coordinator::new(&schedule, None)?;
     while let Some(request) = coordinator.request() {
         coordinator.absorb(&plain_sum(&mut sites, &request)?, 3)?;
@@ -191,7 +202,55 @@ fn a_curve_is_kaplan_and_meiers_and_has_no_step_of_a_few_events() {
         points.iter().map(|it| (it.time, it.at_risk)).collect::<Vec<_>>(),
         [(1.0, Some(60)), (3.0, Some(53))]
     );
-    assert!((points[1].survival - 80.0 / 90.0 * 53.0 / 60.0).abs() < 1e-12);
+    // 80/90, and that times 53/60, to 0.02: one event takes 0.011 and then 0.015.
+    assert_eq!([points[0].survival, points[1].survival], [0.88, 0.78]);
+}
+
+#[test]
+fn a_curve_does_not_count_a_group_whose_size_is_hidden() {
+    let row = |number: usize| {
+        let flag = if number < 2 { f32::NAN } else { f32::from(number < 40) };
+        vec![1.0, flag, 1.0 - flag, (1 + number % 2) as f32, f32::from(number.is_multiple_of(2))]
+    };
+    let (data, rows) =
+        (format!("{TIMES}\ncategories.b = [0, 1]"), Vec::from_iter((0..90).map(row)));
+    let statistics =
+        exact(&data, "kind = 'summary'\ntimes = [1]", &rows).unwrap().report.statistics;
+    assert_eq!(statistics.table.unwrap().all.columns[1].categories, [None, Some(50)]);
+    let curves = statistics.survival.unwrap().curves;
+    assert_eq!([0, 1].map(|group| curves[group].points[0].at_risk), [None, Some(25)]);
+}
+
+#[test]
+fn no_figure_of_a_column_tells_how_few_gaps_it_has() {
+    let figures = [1, 2, 3, 4].map(|gaps| {
+        let value = |number: usize| 40.0 + (number % 10 * 3) as f32;
+        let is_gap = |number: usize| [4, 5, 14, 15][..gaps].contains(&number);
+        let table =
+            summary(|number, row| row[0] = if is_gap(number) { f32::NAN } else { value(number) });
+        let quartiles = table.all.columns[0].quartiles.map(Option::unwrap);
+        assert!(quartiles.iter().all(|&it| (0..10).any(|number| it == value(number))));
+        (table.all.columns[0].mean, table.all.columns[0].deviation)
+    });
+    assert!(figures.iter().all(|it| it.0 == Some(53.5) && [8.5, 9.0].contains(&it.1.unwrap())));
+
+    // Neighbouring ranks differ here, so interpolation would show.
+    let table = summary(|number, row| row[0] = if number < 2 { f32::NAN } else { number as f32 });
+    assert_eq!(table.all.columns[0].quartiles, [24.0, 46.0, 67.0].map(Some));
+}
+
+#[test]
+fn a_fit_tells_no_count_of_gaps_that_table_1_hides() {
+    let reaches = [1, 2, 3, 4].map(|gaps| {
+        let mut rows = columns(&[0, 1, 3]);
+        rows[..10].iter_mut().for_each(|row| row[0] = f32::NAN);
+        rows[10..][..gaps].iter_mut().for_each(|row| row[1] = f32::NAN);
+        let fit = exact(TARGET, "kind = 'linear'", &rows).unwrap().report.statistics.fit.unwrap();
+        assert_eq!((fit.rows, fit.left_out), (None, None));
+        let Coefficient { estimate, standard_error, high, .. } = fit.coefficients[1];
+        (high - estimate) / standard_error
+    });
+    assert!(reaches.iter().all(|it| (it - reaches[0]).abs() < 1e-9), "{reaches:?}");
 }
 
 #[test]
@@ -217,6 +276,14 @@ fn noisy_estimates_are_near_the_exact_ones_and_less_certain() {
             assert!((0.9..5.0).contains(&widening), "{kind}: {widening}");
         }
     }
+}
+
+#[test]
+fn a_sites_only_test_row_does_not_decide_whether_there_is_a_noisy_test() {
+    let job = parse(&format!("{TARGET}\n{RANGES}"), "kind = 'linear'", NOISE).unwrap();
+    let rows: Vec<_> = (0..3000).map(arithmetic).map(|it| vec![it[0], it[1], it[3]]).collect();
+    let outcome = tested(&job, &rows, |site, rows| Some(rows.select(|_| site > 0))).unwrap();
+    assert!(outcome.report.test.is_some());
 }
 
 #[test]

@@ -1,12 +1,13 @@
 //! Kaplan-Meier curves from counts on a public grid of times.
 //!
 //! A row that is censored inside an interval counts as at risk for half of it. Where all times lie
-//! on the grid, the curve is exactly Kaplan and Meier's.
+//! on the grid, the curve is Kaplan and Meier's.
 
 use super::log_rank::Contrast;
+use super::rounding::{round_step, rounded};
 use super::tally::{self, Tally};
 use crate::algorithm::Sum;
-use crate::findings::{Curve, Point, Survival, is_few, shown, shown_despite};
+use crate::findings::{Curve, Point, Survival, Table, is_few, shown, shown_despite};
 use crate::job::MAX_TIMES;
 use crate::statistics::distributions::NORMAL_REACH;
 use crate::statistics::scaled::{self, Totals};
@@ -46,9 +47,7 @@ pub fn grid(job: &Job, all: &Tally) -> Vec<f32> {
     let stated = job.data.ranges.get(&column.name).map(|range| f64::from(range[1]));
     let end =
         stated.into_iter().chain(seen).reduce(f64::min).filter(|&it| it > 1e-9).unwrap_or(1.0);
-    let least = end / INTERVALS[usize::from(job.epsilon().is_some())];
-    let decade = libm::exp10(libm::log10(least).floor());
-    let step = [1.0, 2.0, 5.0].into_iter().find(|it| it * decade >= least).unwrap_or(10.0) * decade;
+    let step = round_step(end / INTERVALS[usize::from(job.epsilon().is_some())]);
     let round = (1..=(end / step).ceil() as u32).map(|steps| (f64::from(steps) * step) as f32);
     job.model.times.clone().unwrap_or_else(|| round.collect())
 }
@@ -142,7 +141,7 @@ impl Interval {
     }
 }
 
-pub fn read(job: &Job, times: &[f32], sum: Sum) -> Survival {
+pub fn read(job: &Job, times: &[f32], sum: Sum, table: &Table) -> Survival {
     let (cells, groups) = (counts(job, times.len()), groups(job));
     let (counts, noise, contrast) = if job.epsilon().is_some() {
         let (counts, noise) = scaled::read(sum);
@@ -155,20 +154,27 @@ pub fn read(job: &Job, times: &[f32], sum: Sum) -> Survival {
     let names = job.curve_column().map_or(vec!["all".into()], |(_, column)| {
         column.categories.iter().map(|category| format!("{}={category}", column.name)).collect()
     });
-    let curve = |(group, intervals): (String, &Vec<Interval>)| Curve {
-        group,
-        points: points(times, intervals, noise),
+    let curve = |(place, (group, intervals)): (usize, (String, &Vec<Interval>))| {
+        let mut points = points(times, intervals, noise);
+        // The rows still followed, over the share that survives, are about the group's size.
+        let size =
+            job.curve_column().map(|(column, _)| table.all.columns[column].categories[place]);
+        if noise == 0.0 && size == Some(None) {
+            points.iter_mut().for_each(|point| point.at_risk = None);
+        }
+        Curve { group, points }
     };
     let log_rank = contrast.unwrap_or_else(|| noisy_contrast(&all, noise)).test(groups);
     Survival {
-        curves: names.into_iter().zip(&all).map(curve).collect(),
+        curves: names.into_iter().zip(&all).enumerate().map(curve).collect(),
         log_rank,
         is_noisy: noise > 0.0,
     }
 }
 
 /// Leaves out each point that would tell of a few events, since the last point or still to come,
-/// and likewise each count of rows that would tell of a few censorings.
+/// and likewise each count of rows that would tell of a few censorings. Exact figures would give all
+/// those counts back, so each is rounded to what one event takes from the curve there, or more.
 fn points(times: &[f32], intervals: &[Interval], noise: f64) -> Vec<Point> {
     let mut points: Vec<Point> = Vec::new();
     let (mut survival, mut greenwood, mut squared_effects) = (1.0, 0.0, 0.0);
@@ -177,6 +183,7 @@ fn points(times: &[f32], intervals: &[Interval], noise: f64) -> Vec<Point> {
     let mut unshown_censored = 0.0;
     for (&time, interval) in times.iter().zip(intervals).take_while(|(_, it)| it.is_known(noise)) {
         let &Interval { events, at_risk, later, later_counts } = interval;
+        let one_event = survival / at_risk;
         survival *= 1.0 - events / at_risk;
         greenwood += events / (at_risk * (at_risk - events));
         // How noise in each count moves the logarithm of the survival.
@@ -206,7 +213,10 @@ fn points(times: &[f32], intervals: &[Interval], noise: f64) -> Vec<Point> {
         // Before any event, it would be the size of the group, which Table 1 may hide.
         let at_risk = shown(later).filter(|_| survival < 1.0 && !is_few(unshown_censored));
         (unshown_events, unshown_censored) = (0.0, at_risk.map_or(unshown_censored, |_| 0.0));
-        points.push(Point { time, survival, low: end(spread), high: end(spread.recip()), at_risk });
+        let [low, survival, high] =
+            [end(spread), survival, end(spread.recip())].map(|it| rounded(it, one_event));
+        let survival = survival.min(points.last().map_or(1.0, |last| last.survival));
+        points.push(Point { time, survival, low: low.min(survival), high, at_risk });
     }
     points
 }

@@ -4,6 +4,7 @@
 
 use tacita_data::Column;
 
+use super::rounding::rounded;
 use super::tally::Tally;
 use crate::findings::{Figures, Table, is_few};
 use crate::survey::FEW;
@@ -45,6 +46,16 @@ impl Figures {
             (self.mean, self.deviation, self.standard_error) = (None, None, None);
         }
     }
+
+    /// Rounds to half a standard error over so many `rows`, or more. That is about the most by which
+    /// a step in one value moves a mean that may be shown, so nearby counts fit the result as well.
+    fn coarsen(&mut self, rows: f64) {
+        let least = self.deviation.unwrap_or(0.0) / rows.sqrt() / 2.0;
+        [self.mean, self.deviation] =
+            [self.mean, self.deviation].map(|figure| figure.map(|it| rounded(it, least)));
+        self.standard_error =
+            self.deviation.zip(self.present).map(|(it, present)| it / (present as f64).sqrt());
+    }
 }
 
 /// `all` is the total of the groups' `tallies`.
@@ -56,18 +67,28 @@ pub fn hide(table: &mut Table, columns: &[Column], all: &Tally, tallies: &[Tally
     let rest = Tally::merged(of_groups(true));
     let visible: Vec<&Tally> = of_groups(false).chain(&rest).collect();
     for (place, column) in columns.iter().enumerate() {
-        let levels = column.width() + 1;
-        let tells =
-            |tally: &Tally| column.categories.is_empty() && mean_tells(&tally.columns[place]);
-        let overall = cover(&[all.counts(place, column)], vec![false; levels]);
-        table.all.columns[place].hide(&overall, tells(all));
+        let overall = cover(&[all.counts(place, column)], vec![false; column.width() + 1]);
         let lines: Vec<_> = visible.iter().map(|tally| tally.counts(place, column)).collect();
-        let (counts, moments) =
-            (cover(&lines, overall), tells(all) || visible.iter().any(|it| tells(it)));
+        let counts = cover(&lines, overall.clone());
+        let hides_gaps = counts[column.width()];
+        // In a small group, a mean's mere presence would bound the gaps.
+        let is_small = |tally: &Tally| {
+            hides_gaps && tally.columns[place][0] > 0.0 && tally.surely_present(place) < FEW as f64
+        };
+        let tells = |tally: &Tally| {
+            column.categories.is_empty() && (mean_tells(&tally.columns[place]) || is_small(tally))
+        };
+        table.all.columns[place].hide(&overall, tells(all));
+        let moments = tells(all) || visible.iter().any(|it| tells(it));
         for (group, &is_blank) in table.groups.iter_mut().zip(&is_blank) {
             let counts: Vec<bool> = counts.iter().map(|hides| hides | is_blank).collect();
             group.columns[place].hide(&counts, moments || is_blank);
             group.rows.take_if(|_| is_blank);
+        }
+        // The mean of all rows is rounded too, since it weighs the groups' means by their counts.
+        let groups = table.groups.iter_mut().zip(tallies).chain([(&mut table.all, all)]);
+        for (group, tally) in groups.filter(|_| hides_gaps) {
+            group.columns[place].coarsen(tally.surely_present(place));
         }
     }
 }

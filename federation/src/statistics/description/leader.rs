@@ -91,7 +91,8 @@ impl Leader for DescribingLeader {
                 );
             }
             Some(Task::Curves) => {
-                statistics.survival = Some(curves::read(job, &self.state.times, sum))
+                let table = statistics.table.as_ref().ok_or_else(Error::damaged)?;
+                statistics.survival = Some(curves::read(job, &self.state.times, sum, table));
             }
             None => {
                 let inner = self.inner.as_mut().ok_or_else(Error::damaged)?;

@@ -6,6 +6,7 @@ mod leader;
 mod log_rank;
 mod member;
 mod quartiles;
+mod rounding;
 mod table;
 mod tally;
 mod tasks;

@@ -110,7 +110,8 @@ pub struct Search {
     sought: Vec<Sought>,
 }
 
-/// A quartile lies between the values of two neighbouring ranks, as in R and pandas.
+/// A quartile lies between the values of two neighbouring ranks, as in R and pandas. Where it lies
+/// between them tells the count's remainder by four, so if that is hidden it takes the nearer value.
 #[derive(Serialize, Deserialize)]
 struct Sought {
     quartile: usize,
@@ -151,14 +152,15 @@ impl Search {
                     first: ((mean - reach) / step).floor() - 1.0,
                     step,
                 });
+                let is_hidden = shown.columns[column].present.is_none();
+                let sure = if is_hidden { tally.surely_present(column) } else { count };
                 let sought = SHARES
                     .iter()
                     .enumerate()
-                    .filter(|(_, it)| count * it.min(1.0 - *it) >= FEW as f64);
-                let sought = sought.map(|(quartile, share)| Sought {
-                    quartile,
-                    rank: share * (count - 1.0),
-                    grids,
+                    .filter(|(_, it)| sure * it.min(1.0 - *it) >= FEW as f64);
+                let sought = sought.map(|(quartile, share)| {
+                    let rank = share * (count - 1.0);
+                    Sought { quartile, rank: if is_hidden { rank.round() } else { rank }, grids }
                 });
                 search.sought.extend(sought);
             }

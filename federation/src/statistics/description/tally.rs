@@ -182,6 +182,11 @@ impl Tally {
         [present, &[self.rows - present.iter().sum::<f64>()]].concat()
     }
 
+    /// At most the rows that have a number in this column, and the same however few of them lack it.
+    pub fn surely_present(&self, place: usize) -> f64 {
+        self.columns[place][0].min(self.rows - (FEW - 1) as f64)
+    }
+
     /// `None` for a category, and where too few rows have a value.
     pub fn moments(&self, job: &Job, place: usize, column: &Column) -> Option<Moments> {
         let (&[count, total, squares], []) = (&self.columns[place][..], &column.categories[..])

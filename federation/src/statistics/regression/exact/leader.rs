@@ -7,7 +7,7 @@ use tacita_plan::card::Range;
 
 use super::{Moments, Task, survey};
 use crate::algorithm::{Leader, Sum};
-use crate::findings::{Fit, is_few, shown};
+use crate::findings::{Fit, Group, Table, is_few, shown};
 use crate::job::{Gaps, Kind};
 use crate::statistics::distributions::Pivot;
 use crate::statistics::matrix::Matrix;
@@ -103,8 +103,8 @@ impl ExactLeader {
         state.ranges = histograms.zip(job.bounds()).zip(is_category).map(range).collect();
     }
 
-    /// `None` unless it has converged.
-    fn fit(&self) -> Option<Fit> {
+    /// `None` unless it has converged. It shows no count that would tell what `table` hides.
+    fn fit(&self, table: Option<&Table>) -> Option<Fit> {
         let State { fitted, left_out, frame, newton, .. } = &self.state;
         let Some(End::Converged { inverse_information, log_likelihood, pearson }) = &newton.end
         else {
@@ -112,11 +112,17 @@ impl ExactLeader {
         };
         let ([rows, events, _], [others, other_events, _]) = (fitted.0, left_out.0);
         let (kind, freedom) = (self.design.kind(), rows - self.design.size() as f64);
+        let hides_gaps =
+            |group: &Group| others > 0.0 && group.columns.iter().any(|it| it.missing.is_none());
+        let left_out = shown(others).filter(|_| !table.is_some_and(|it| hides_gaps(&it.all)));
         let residual_variance = (-2.0 * log_likelihood / freedom).max(0.0);
         let (covariance, pivot, dispersion) = match kind {
             Kind::Linear => {
                 let covariance = inverse_information.scaled(residual_variance);
-                (covariance, Pivot::Student(freedom), Some(residual_variance))
+                // An interval's width gives the freedom back, so hidden rows count in whole fives.
+                let more =
+                    left_out.map_or((others as u64).next_multiple_of(FEW) as f64 - others, |_| 0.0);
+                (covariance, Pivot::Student(freedom - more), Some(residual_variance))
             }
             _ => {
                 let dispersion = (kind == Kind::Poisson).then_some(pearson / freedom);
@@ -125,12 +131,14 @@ impl ExactLeader {
         };
         // Table 1 has these counts over all rows, so each would give away its complement.
         let parts = [events, rows - events, other_events, others - other_events];
-        let shows_events =
-            matches!(kind, Kind::Logistic | Kind::Cox) && !parts.into_iter().any(is_few);
+        let shows_events = matches!(kind, Kind::Logistic | Kind::Cox)
+            && left_out.is_some()
+            && !parts.into_iter().any(is_few)
+            && !table.is_some_and(|it| it.groups.iter().any(hides_gaps));
         Some(Fit {
             coefficients: self.design.estimates(frame, &newton.coefficients, &covariance, pivot),
-            rows: shown(others).and(shown(rows)),
-            left_out: shown(others),
+            rows: left_out.and(shown(rows)),
+            left_out,
             events: shown(events).filter(|_| shows_events),
             dispersion,
             is_swamped: false,
@@ -177,7 +185,7 @@ impl Leader for ExactLeader {
                 let likelihood =
                     is_finite.then(|| Likelihood::from_numbers(self.design.size(), &numbers));
                 self.state.newton.absorb(likelihood, self.design.kind() == Kind::Linear);
-                report.statistics.fit = self.fit();
+                report.statistics.fit = self.fit(report.statistics.table.as_ref());
             }
         }
         Ok(())
