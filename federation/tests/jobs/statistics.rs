@@ -202,8 +202,17 @@ fn a_curve_is_kaplan_and_meiers_and_has_no_step_of_a_few_events() {
         points.iter().map(|it| (it.time, it.at_risk)).collect::<Vec<_>>(),
         [(1.0, Some(60)), (3.0, Some(53))]
     );
-    // 80/90, and that times 53/60, to 0.02: one event takes 0.011 and then 0.015.
+    // 80/90, and that times 53/60, to 0.02: one event takes 0.010 and then 0.014.
     assert_eq!([points[0].survival, points[1].survival], [0.88, 0.78]);
+}
+
+#[test]
+fn a_curve_stays_level_where_few_rows_are_left_and_none_has_an_event() {
+    let fates = [(1.0, 1.0, 130), (2.0, 0.0, 864), (4.0, 0.0, 6)];
+    let rows = fates.map(|(time, event, rows)| vec![vec![1.0, 1.0, time, event]; rows]).concat();
+    let outcome = exact(TIMES, "kind = 'summary'\ntimes = [1, 2, 3]", &rows).unwrap();
+    let points = &outcome.report.statistics.survival.as_ref().unwrap().curves[0].points;
+    assert_eq!(Vec::from_iter(points.iter().map(|it| it.survival)), [0.87; 3]);
 }
 
 #[test]

@@ -174,16 +174,15 @@ pub fn read(job: &Job, times: &[f32], sum: Sum, table: &Table) -> Survival {
 
 /// Leaves out each point that would tell of a few events, since the last point or still to come,
 /// and likewise each count of rows that would tell of a few censorings. Exact figures would give all
-/// those counts back, so each is rounded to what one event takes from the curve there, or more.
+/// those counts back, so each is rounded to what one event has taken from the curve, or more.
 fn points(times: &[f32], intervals: &[Interval], noise: f64) -> Vec<Point> {
     let mut points: Vec<Point> = Vec::new();
     let (mut survival, mut greenwood, mut squared_effects) = (1.0, 0.0, 0.0);
     let (mut unshown_events, mut later_events) =
         (0.0, intervals.iter().map(|it| it.events).sum::<f64>());
-    let mut unshown_censored = 0.0;
+    let (mut unshown_censored, mut shown_greenwood, mut one_event) = (0.0, 0.0, 0.0);
     for (&time, interval) in times.iter().zip(intervals).take_while(|(_, it)| it.is_known(noise)) {
         let &Interval { events, at_risk, later, later_counts } = interval;
-        let one_event = survival / at_risk;
         survival *= 1.0 - events / at_risk;
         greenwood += events / (at_risk * (at_risk - events));
         // How noise in each count moves the logarithm of the survival.
@@ -204,6 +203,11 @@ fn points(times: &[f32], intervals: &[Interval], noise: f64) -> Vec<Point> {
         unshown_censored += at_risk - events - later;
         if is_few(unshown_events) || is_few(later_events) {
             continue;
+        }
+        // That of the latest events, and so at most the standard error over the root of five.
+        if unshown_events > 0.0 {
+            one_event = survival * ((greenwood - shown_greenwood) / unshown_events).sqrt();
+            shown_greenwood = greenwood;
         }
         // Greenwood's variance, on the scale of log(-log), which keeps the interval within 0 to 1.
         let spread = libm::exp(NORMAL_REACH * greenwood.sqrt() / libm::log(survival).abs());
