@@ -9,7 +9,7 @@ use crate::{Input, Outcome, Product, Report, Request, Result, SecretRng, Step, W
 /// One job's way of learning from sums.
 pub trait Algorithm: Send + Sync {
     /// Every sum that the job may take, in order. The last is always asked for. Its request carries the
-    /// job's result, which its sum leaves alone.
+    /// job's product, which its sum leaves alone; only the report may still grow.
     fn steps(&self) -> Vec<Step>;
 
     /// Set if each term under an epsilon covers only a sample of the rows, which its [`Member`] draws

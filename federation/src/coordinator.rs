@@ -76,6 +76,9 @@ impl Coordinator {
             self.progress.report.round(round).sites = sites;
         }
         self.progress.report.count_sum(&open);
+        if !is_whole {
+            self.progress.report.shortfall(&open).partial += 1;
+        }
         self.leader.absorb(Sum { step, words, sites, noise }, &mut self.progress.report)?;
         self.advance()
     }
@@ -88,6 +91,7 @@ impl Coordinator {
     pub fn abandon(&mut self) -> Result<()> {
         let step = &self.schedule.steps()[self.progress.step];
         ensure!(step.may_be_given_up(), Error::MissingSites(step.purpose));
+        self.progress.report.shortfall(step).given_up += 1;
         if let Some(round) = step.round {
             self.progress.report.round(round).rolled_back = Some("it was interrupted".into());
         }

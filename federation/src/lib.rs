@@ -70,7 +70,7 @@ pub use findings::Statistics;
 pub use fingerprint::Fingerprint;
 pub use input::Input;
 pub use job::Job;
-pub use report::{Choice, Outcome, Product, Release, Report, Round, TestResult};
+pub use report::{Choice, Outcome, Product, Release, Report, Round, Shortfall, TestResult};
 pub use schedule::Schedule;
 pub use screening::Levels;
 pub use site::{Account, Site};

@@ -35,8 +35,8 @@ impl Schedule {
         algorithm: impl FnOnce(Arc<Job>, usize) -> Result<Arc<dyn Algorithm>>,
     ) -> Result<Self> {
         job.check_federated().map_err(Error::Job)?;
-        // Of two sites, each can take its own term from a sum, whatever the job says of colluders.
-        let colluders = if job.sites.len() == 2 { 1 } else { job.privacy.colluders };
+        // Every site sees each sum and knows its own noise, whatever the job says of colluders.
+        let colluders = job.privacy.colluders.max(1);
         Self::new(job, algorithm, [job.sites.len(), job.threshold(), colluders])
     }
 

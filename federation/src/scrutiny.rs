@@ -10,7 +10,8 @@ use tacita_data::escape::quoted;
 use tacita_plan::Model;
 
 use crate::algorithm::Gauge;
-use crate::{Input, Job, classification};
+use crate::trainer::LOSS;
+use crate::{Input, Job, Report, classification};
 
 /// A mean update is suspect at this many times the longest that the site has made itself.
 const LONGER: f64 = 8.0;
@@ -23,6 +24,8 @@ const TRIED_ROWS: usize = 2048;
 const TRIED_VALUES: usize = 1 << 22;
 /// Two classes are taken for swapped at this many standard errors.
 const CERTAIN: f64 = 4.0;
+/// A trainer's final loss is suspect at this many times its first.
+const WORSE: f64 = 2.0;
 
 /// A sign that some site, perhaps this one, is not doing what the job means.
 #[derive(Clone, Debug, PartialEq)]
@@ -37,6 +40,8 @@ pub enum Concern {
     TooFewRows { declared: f64, own: f64 },
     /// On this site's rows, the final model gives each of these classes the other's name.
     Swapped([String; 2]),
+    /// By this site's own trainer, the loss has risen from the `first` model to the `last`.
+    LossRose { first: f64, last: f64 },
 }
 
 impl fmt::Display for Concern {
@@ -65,8 +70,20 @@ impl fmt::Display for Concern {
                 quoted(one),
                 quoted(other)
             ),
+            Self::LossRose { first, last } => write!(
+                formatter,
+                "on this site's rows, the loss has risen from {first:.3} to {last:.3} under the final \
+                 model. This site or another may have swapped labels, or the model is overfitted"
+            ),
         }
     }
+}
+
+/// What a site's `own` report of a custom job gives cause for. A loss that is not positive has no
+/// scale to judge by.
+pub fn of_trainer(own: &Report) -> Option<Concern> {
+    let (first, last) = (own.first_loss?, *own.test.as_ref()?.metrics().get(LOSS)?);
+    (first > 0.0 && last > WORSE * first).then_some(Concern::LossRose { first, last })
 }
 
 /// What a site has seen of the rounds.

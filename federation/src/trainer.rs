@@ -6,6 +6,10 @@ use crate::Result;
 use crate::arrays::{Array, Parameters};
 use crate::privacy::ClippedSum;
 
+/// The metric of which less is better.
+pub(crate) const LOSS: &str = "loss";
+const FEWEST_ROWS: u64 = 20;
+
 /// Measures of a model by name, such as its loss.
 pub type Metrics = BTreeMap<String, f64>;
 
@@ -33,7 +37,7 @@ pub trait PrivateTrainer: Send {
         sum: ClippedSum,
     ) -> Result<ClippedSum>;
 
-    /// Measures the final model, for this site's operator alone.
+    /// Measures the first arrays, as round 0, and then the final ones, for this site's operator alone.
     fn evaluate(&mut self, parameters: &Parameters, round: u32) -> Result<Evaluation>;
 }
 
@@ -54,4 +58,11 @@ pub struct Evaluation {
     pub metrics: Metrics,
     /// How many were measured: this site's weight in each mean.
     pub rows: u64,
+}
+
+impl Evaluation {
+    /// The metric of that name, if it is over enough rows to be set beside another.
+    pub(crate) fn loss(&self) -> Option<f64> {
+        self.metrics.get(LOSS).copied().filter(|_| self.rows >= FEWEST_ROWS)
+    }
 }

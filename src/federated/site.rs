@@ -37,6 +37,7 @@ pub fn join(job: &Agreement, options: &SiteOptions, input: Input) -> Result<Outc
             "{lost} of {all} rounds were given up or rolled back, round {first} first"
         ));
     }
+    outcome.shared().shortfalls.iter().for_each(output::note);
     if let Some([all, own]) = rows {
         output::note(format_args!(
             "the sites declared {all:.0} training rows; this site has {own:.0}"

@@ -21,8 +21,8 @@ pub enum Error {
     /// This site's key is not in the job file.
     #[error("the job lists no site with the key {0}")]
     NotInRoster(PublicKey),
-    /// Holds a line for each setting that differs.
-    #[error("the coordinator has a different job file:\n  {}", .0.join("\n  "))]
+    /// Holds lines that say what differs.
+    #[error("the coordinator has a different job file or release:\n  {}", .0.join("\n  "))]
     DifferentJob(Vec<String>),
     /// The ledger holds a job whose sums could be set against this one's.
     #[error(

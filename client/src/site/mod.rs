@@ -18,7 +18,8 @@ use tacita_crypto::channel::{Channel, Traffic};
 use tacita_crypto::identity::Identity;
 use tacita_data::ensure;
 use tacita_federation::aggregation::{Agreement, Transcript};
-use tacita_federation::scrutiny::{Concern, Trial};
+use tacita_federation::job::Kind;
+use tacita_federation::scrutiny::{self, Concern, Trial};
 use tacita_federation::{Input, Outcome, Request, Site, Step, Words};
 use tacita_transport::{Connection, Service};
 
@@ -183,7 +184,7 @@ impl Participant {
             }
             self.check_cancelled()?;
             ensure!(error.is_passing(), error);
-            if last_contact.elapsed() >= LINGER && self.has_final_model() {
+            if last_contact.elapsed() >= LINGER && self.has_result() {
                 break;
             }
             if !std::mem::replace(&mut reported, true) {
@@ -194,9 +195,12 @@ impl Participant {
         self.conclude()
     }
 
-    /// Whether enough sites are known to have made the same product.
-    fn has_final_model(&self) -> bool {
-        self.transcript.open().is_none() || self.memory.has_keys_for(self.agreement.last_step())
+    /// Whether enough sites are known to have made the same product. A summary has none, and is not
+    /// whole without its last sum.
+    fn has_result(&self) -> bool {
+        let has_product = self.agreement.job().model.kind != Kind::Summary;
+        self.transcript.open().is_none()
+            || (has_product && self.memory.has_keys_for(self.agreement.last_step()))
     }
 
     /// The connection is gone, so the coordinator sees nothing of this work, not even its time.
@@ -221,6 +225,7 @@ impl Participant {
         joint.rows.into_iter().for_each(|rows| readings.count(rows as f64, self.trial.rows as f64));
         let mut concerns = readings.concerns(job);
         concerns.extend(outcome.model().and_then(|model| self.trial.concern(job, model)));
+        concerns.extend(scrutiny::of_trainer(&outcome.report));
         let (rows, confirmed) = (readings.rows(), self.memory.is_finished());
         let rounds = joint.rounds.iter();
         let lost_rounds = rounds.filter(|it| it.rolled_back.is_some()).map(|it| it.round).collect();

@@ -8,7 +8,7 @@ use tacita_crypto::identity::Signature;
 use super::round::View;
 use super::tags::TAG_BYTES;
 use super::{Commitment, Deviation, Evidence, Lineage, PerSite, Round, Tag, Waiver};
-use crate::job::MAX_SITES;
+use crate::job::{MAX_SITES, printable};
 use crate::{Digest, Job};
 
 /// No message is longer, but for a job's settings.
@@ -17,16 +17,28 @@ pub const LONGEST: usize = MAX_SITES * TAG_BYTES + 64;
 /// Several times what the largest job file can hold.
 const LONGEST_SETTINGS: usize = 16 << 20;
 
-/// Opens a connection: both ends state their job. Gives a line for each setting that differs.
-/// If none does, the site goes on with its [position](super::Transcript::position).
+/// Another release may round differently, or draw other numbers from a seed.
+const RELEASE: &str = env!("CARGO_PKG_VERSION");
+
+/// Opens a connection: both ends state their release and job. Gives lines that say what differs.
+/// If nothing does, the site goes on with its [position](super::Transcript::position).
 pub fn compare_jobs(channel: &mut Channel, job: &Job) -> tacita_crypto::Result<Vec<String>> {
     let ours = job.settings();
-    channel.send(&ours.digest());
-    if channel.receive::<Digest>(LONGEST)? == ours.digest() {
+    channel.send(&(RELEASE, ours.digest()));
+    let (release, digest): (String, Digest) = channel.receive(LONGEST)?;
+    if release == RELEASE && digest == ours.digest() {
         return Ok(Vec::new());
     }
-    channel.send(&ours);
-    match ours.differences(&channel.receive(LONGEST_SETTINGS)?) {
+    // Waiting for the peer's listing also keeps the connection open until it has our release.
+    channel.send(&ours.listing());
+    let listing = channel.receive::<Vec<u8>>(LONGEST_SETTINGS);
+    if release != RELEASE {
+        let (release, rule) = (printable(&release), "every party must run the same");
+        return Ok(vec![format!(
+            "Tacita's release is {RELEASE} here, but {release} there; {rule}"
+        )]);
+    }
+    match ours.differences(&listing?) {
         none if none.is_empty() => Ok(vec!["the two ends run different versions".into()]),
         differences => Ok(differences),
     }

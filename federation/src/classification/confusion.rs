@@ -112,7 +112,8 @@ impl Confusion {
 
     /// How far noise may have moved the accuracy, 19 times in 20.
     pub fn margin(&self) -> f64 {
-        2.0 * self.noise * self.right.hypot(self.wrong) / (self.right + self.wrong).max(1.0).powi(2)
+        2.0 * self.noise * libm::hypot(self.right, self.wrong)
+            / (self.right + self.wrong).max(1.0).powi(2)
     }
 
     /// For each class that has more rows than noise could explain.

@@ -38,11 +38,13 @@ struct State {
     source: (u32, Digest),
     /// The latest round in which the trainer has run.
     trained: u32,
+    /// Under the earliest model that the trainer has given one for.
+    first_loss: Option<f64>,
 }
 
 impl Member for CustomMember {
     fn admit(&mut self, request: &Request) -> Result<()> {
-        let (Averaging { job, sites, .. }, State { source, trained }) =
+        let (Averaging { job, sites, .. }, State { source, trained, .. }) =
             (&*self.averaging, &self.state);
         let (round, needs_round) = match self.parse(request)?.0 {
             Task::Train(round) => (round, round - 1),
@@ -79,6 +81,7 @@ impl Member for CustomMember {
                 self.fit(&parameters, round)?.update.term(&precisions, words, secret)
             }
             Task::Test => {
+                outcome.report.first_loss = self.state.first_loss;
                 let numbers = self.evaluate(&parameters, rounds(&self.averaging.job))?;
                 let metrics = evaluated(&self.averaging.job).means(&numbers);
                 outcome.report.test = Some(TestResult::Metrics(metrics));
@@ -133,10 +136,12 @@ impl CustomMember {
 
     /// A count of rows and a weighted value for each of the job's metrics.
     fn evaluate(&mut self, parameters: &Parameters, round: u32) -> Result<Vec<f64>> {
-        let Evaluation { metrics, rows } = match round {
+        let evaluation = match round {
             0 => Evaluation::default(),
             _ => self.trainer.evaluate(parameters, round)?,
         };
+        self.state.first_loss = self.state.first_loss.or(evaluation.loss());
+        let Evaluation { metrics, rows } = evaluation;
         evaluated(&self.averaging.job).weigh(&metrics, self.weight("evaluate", rows)?)
     }
 

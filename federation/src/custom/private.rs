@@ -166,6 +166,8 @@ impl Member for PrivateMember {
         let parameters = job.first.arrays.with_values(request.bulk.clone());
         let parameters = parameters.ok_or(Error::MalformedRequest)?;
         if request.step == rounds {
+            // The final arrays come last, so that they are what the trainer is left with.
+            outcome.report.first_loss = self.trainer.evaluate(&job.first.arrays, 0)?.loss();
             let evaluation = self.trainer.evaluate(&parameters, rounds)?;
             let metrics = if evaluation.rows > 0 { evaluation.metrics } else { [].into() };
             outcome.report.test = Some(TestResult::Metrics(metrics));

@@ -19,6 +19,7 @@ pub(crate) use check::within;
 pub use sections::*;
 use serde::{Deserialize, Serialize};
 pub use settings::Settings;
+pub(crate) use settings::printable;
 pub use start::{Label, Start};
 pub(crate) use statistics::MAX_TIMES;
 use tacita_data::{Column, Schema};

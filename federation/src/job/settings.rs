@@ -1,8 +1,8 @@
 //! A job as a flat list of keys and values, for hashing and comparing.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use toml::Value;
 
 use super::Job;
@@ -14,9 +14,11 @@ const DOMAIN: &[u8] = b"tacita job 2";
 
 /// How much of a value a message shows.
 const SHOWN_CHARACTERS: usize = 200;
+/// How many differences it shows.
+const SHOWN_DIFFERENCES: usize = 20;
 
 /// Each key's path, with its value as text.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Settings(BTreeMap<Vec<String>, String>);
 
 impl Settings {
@@ -71,22 +73,40 @@ impl Settings {
         digest(&[domain, &to_bytes(&self)])
     }
 
-    /// A line for each key that differs, safe to print whatever `theirs` holds.
-    pub fn differences(&self, theirs: &Self) -> Vec<String> {
-        let show = |value: Option<&String>| value.map_or("not set".into(), |text| printable(text));
-        let paths: BTreeSet<_> = self.0.keys().chain(theirs.0.keys()).collect();
-        let line = |path: &Vec<String>| {
-            let (here, there) = (self.0.get(path), theirs.0.get(path));
-            (here != there).then(|| {
-                let key = printable(&path.join("."));
-                format!("{key} is {} here, but {} there", show(here), show(there))
-            })
+    /// What a peer needs for [`Self::differences`]: keys and values in turn.
+    pub fn listing(&self) -> Vec<u8> {
+        self.entries().flat_map(|(path, value)| to_bytes(&(path.join("."), value))).collect()
+    }
+
+    /// A line for each of the first keys that differ from a peer's [listing](Self::listing), safe to
+    /// print whatever that holds. It is read in place, so no number of entries takes more memory.
+    pub fn differences(&self, mut listing: &[u8]) -> Vec<String> {
+        let (mut shown, mut more) = (BTreeMap::new(), 0);
+        let mut compare = |key: &str, here: Option<&str>, there: Option<&str>| {
+            if here != there && shown.len() == SHOWN_DIFFERENCES {
+                more += 1;
+            } else if here != there {
+                let show = |value: Option<&str>| value.map_or("not set".into(), printable);
+                shown.insert(printable(key), [here, there].map(show));
+            }
         };
-        paths.into_iter().filter_map(line).collect()
+        let mut ours: BTreeMap<_, _> =
+            self.entries().map(|(path, value)| (path.join("."), value)).collect();
+        while let Ok(((key, value), rest)) = postcard::take_from_bytes::<(&str, &str)>(listing) {
+            compare(key, ours.remove(key), Some(value));
+            listing = rest;
+        }
+        ours.into_iter().for_each(|(key, value)| compare(&key, Some(value), None));
+        let line = |(key, [here, there]): (String, [String; 2])| {
+            format!("{key} is {here} here, but {there} there")
+        };
+        let rest = (more > 0).then(|| format!("and {more} more"));
+        shown.into_iter().map(line).chain(rest).collect()
     }
 }
 
-fn printable(text: &str) -> String {
+/// The start of a peer's text, safe for a terminal.
+pub(crate) fn printable(text: &str) -> String {
     let mut shown: String = text.chars().take(SHOWN_CHARACTERS).collect();
     if shown.len() < text.len() {
         shown += "...";

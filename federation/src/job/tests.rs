@@ -55,12 +55,30 @@ fn differences_name_the_key_and_both_values() {
     let other = edited("rounds = 30", "min_sites = 4").unwrap();
     assert_ne!(other.identity(), job().identity());
     assert_eq!(
-        job().settings().differences(&other.settings()),
+        job().settings().differences(&other.settings().listing()),
         [
             "training.min_sites is not set here, but 4 there",
             "training.rounds is 30 here, but not set there"
         ]
     );
+}
+
+#[test]
+fn a_peer_cannot_make_the_differences_long() {
+    let mut listing = job().settings().listing();
+    listing.extend((0..5000).flat_map(|key| crate::sum::to_bytes(&(key.to_string(), ""))));
+    let lines = job().settings().differences(&listing);
+    assert_eq!((lines.len(), &lines[20][..]), (21, "and 4980 more"));
+}
+
+#[test]
+fn another_release_is_refused_with_the_same_job() {
+    let (mut ours, mut theirs) = tacita_crypto::channel::Channel::pair();
+    theirs.send(&("0.0.0", job().identity()));
+    theirs.send(&job().settings().listing());
+    theirs.flush();
+    let lines = crate::aggregation::messages::compare_jobs(&mut ours, &job()).unwrap();
+    assert!(matches!(&lines[..], [line] if line.contains("but 0.0.0 there")), "{lines:?}");
 }
 
 #[test]

@@ -35,6 +35,12 @@ impl Outcome {
         super::trainers::write(&mut page, &report.rounds);
         let has_own_metrics = super::trainers::write_own(&mut page, self.own());
         unusual_rounds(&mut page, &report.rounds, sites);
+        if !report.shortfalls.is_empty() {
+            page.heading("Sums that fell short");
+            page.text(
+                &Vec::from_iter(report.shortfalls.iter().map(ToString::to_string)).join("\n"),
+            );
+        }
         let has_own = self.own().is_some_and(|own| own.measures().is_some() || own.folds.is_some());
         study::write_releases(report, schedule, has_own || has_own_metrics, &mut page);
         page.finish()

@@ -2,6 +2,7 @@
 
 mod html;
 mod results;
+mod shortfall;
 mod study;
 mod test_result;
 mod text;
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use tacita_plan::Model;
 use tacita_plan::card::Version;
 
+pub use self::shortfall::Shortfall;
 pub use self::test_result::TestResult;
 use crate::arrays::Parameters;
 use crate::measures::{Estimate, Measure, Measures};
@@ -59,6 +61,10 @@ pub struct Report {
     pub choice: Option<Choice>,
     /// The sums that have been taken.
     pub releases: Vec<Release>,
+    /// Those that were given up, or that missed a site.
+    pub shortfalls: Vec<Shortfall>,
+    /// In a site's own report of a custom job: its loss under the first model that it evaluated.
+    pub first_loss: Option<f64>,
     /// At the job's delta.
     pub epsilon_spent: Option<f64>,
     /// The description of the rows, and any estimates and survival curves.

@@ -31,6 +31,9 @@ impl Outcome {
                 .map(|(key, it)| (key.into(), it)),
         );
         results.extend(report.choice.as_ref().map(|choice| ("settings".into(), choice.to_json())));
+        if !report.shortfalls.is_empty() {
+            results.insert("shortfalls".into(), json!(report.shortfalls));
+        }
         results.extend(self.own().map(|own| ("own".into(), own.validation().into())));
         report.statistics.results(job, &mut results);
         results

@@ -18,6 +18,8 @@ pub(super) struct ValidatingMember {
     /// With folds: all the training rows, and each one's fold.
     kept: Option<(Examples, Vec<u32>)>,
     test: Option<Examples>,
+    /// Under an epsilon a test set counts however few its rows, or a sum would show that there is one.
+    is_test_counted: bool,
     run: Run,
     inner: Box<dyn Member>,
     /// The latest rows to be scored, with a hash of the scorers.
@@ -47,9 +49,9 @@ impl ValidatingMember {
             (Input::rows(training, None), None)
         };
         let inner = validated.algorithm(run).clone().member(input, saved.as_deref())?;
-        // Whether the sum is spoilt shows through any noise, so no single row may decide that.
-        let test = test.filter(|test| validated.job.epsilon().is_some() || !test.rows.is_empty());
-        Ok(Self { validated, kept, test, run, inner, scored: None })
+        let is_test_counted = test.is_some() && validated.job.epsilon().is_some();
+        let test = test.filter(|test| !test.rows.is_empty());
+        Ok(Self { validated, kept, test, is_test_counted, run, inner, scored: None })
     }
 
     /// The inner half for a step of `run`, and the request as it numbers it.
@@ -187,7 +189,7 @@ impl Member for ValidatingMember {
             Stage::Look(_) => looks::term(&self.validated.job, &parts, &question.cuts),
             Stage::Totals => totals::term(&self.validated.job, &parts, secret),
         };
-        Ok(guarded(words, !parts.is_empty(), secret))
+        Ok(guarded(words, self.is_test_counted || !parts.is_empty(), secret))
     }
 
     fn gauge(&self, sum: Sum) -> Option<Gauge> {

@@ -191,6 +191,8 @@ impl Validated {
         let steps = self.algorithm(run).steps();
         let (all, trial) =
             (shares(&steps), run.fold.map(|it| run.setting as u32 * self.folds() + it + 1));
+        // Else a coordinator could choose the setting, by giving up the sums of the others.
+        let is_compared = trial.is_some() && self.settings.len() > 1;
         for (place, step) in steps.into_iter().enumerate() {
             let exposure =
                 step.exposure.map(|it| Exposure { share: run_share * it.share / all, ..it });
@@ -198,6 +200,8 @@ impl Validated {
                 exposure,
                 trial,
                 round: step.round.filter(|_| trial.is_none()),
+                may_miss_sites: step.may_miss_sites && !is_compared,
+                dispensable: step.dispensable && !is_compared,
                 ..step
             });
             self.tasks.push(Task::Train(run, place));

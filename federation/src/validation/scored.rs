@@ -70,11 +70,11 @@ pub(super) fn fractions(words: &[u64]) -> Vec<f64> {
     words.iter().map(|word| word.cast_signed() as f64 / UNIT).collect()
 }
 
-/// A site without rows spoils the sum. Its term could otherwise be guessed, and were it so at all
+/// A site without a test spoils the sum. Its term could otherwise be guessed, and were it so at all
 /// sites but one, the sum would be that site's own result.
-pub(super) fn guarded(mut words: Vec<u64>, has_rows: bool, secret: &mut SecretRng) -> Words {
+pub(super) fn guarded(mut words: Vec<u64>, has_test: bool, secret: &mut SecretRng) -> Words {
     words.extend([0; GUARDS]);
-    if !has_rows {
+    if !has_test {
         words.fill_with(|| secret.next_u64());
     }
     Words::U64(words)

@@ -238,6 +238,11 @@ fn with_min_sites_a_job_ends_without_a_site_that_is_gone() {
             coordinator.absorb(&sum, present).unwrap();
         }
     }
+    let told = Vec::from_iter(coordinator.report().shortfalls.iter().map(ToString::to_string));
+    for line in ["the last round's losses was given up once", "float one was taken without some"] {
+        assert!(told.iter().any(|it| it.contains(line)), "{told:?}");
+    }
+    assert!(coordinator.outcome().unwrap().to_html(&schedule).contains("quantising was given up"));
     assert_eq!(coordinator.report().test, None);
     assert!(coordinator.report().agreement.unwrap() > 0.99);
     assert!(confusion(&sites[0].outcome().report).accuracy().unwrap() > 0.9);

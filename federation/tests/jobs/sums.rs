@@ -79,3 +79,26 @@ fn noise_does_not_drag_the_joint_accuracy_down() {
         joint.accuracy().unwrap() - confusion(&sites[0].outcome().report).accuracy().unwrap();
     assert!(error.abs() < 3.0 * joint.margin() && joint.margin() < 0.035, "{error}");
 }
+
+#[test]
+fn under_an_epsilon_no_sum_shows_whether_a_test_set_is_empty() {
+    let schedule = private_job("ranges = { a = [50, 90], b = [0, 1] }", WISARD, 8, 900);
+    let has_joint_test = |rows: Option<usize>| {
+        let part = |rows| patients(rows, 1, 1.0, |_, it| it);
+        let mut sites =
+            [Some(900), Some(900), rows].map(|it| open(&schedule, part(300), it.map(part)));
+        train(&schedule, &mut sites).unwrap().1.test.is_some()
+    };
+    assert_eq!([None, Some(0), Some(1)].map(has_joint_test), [false, true, true]);
+}
+
+#[test]
+fn the_noise_of_its_peers_is_enough_against_a_site_even_without_colluders() {
+    let privacy = "epsilon = 1\nexpected_rows = 900\ncolluders = 0";
+    let schedule = table_job("ranges = { a = [50, 90], b = [0, 1] }", WISARD, privacy);
+    for (place, step) in schedule.steps().iter().enumerate() {
+        let (noise, exposure) = (schedule.noise(place).unwrap(), step.exposure.unwrap());
+        let cost = (exposure.sensitivity / noise.deviation_over(2)).powi(2) / 2.0;
+        assert!(cost <= noise.rho() * (1.0 + 1e-9), "{}", step.purpose);
+    }
+}

@@ -94,6 +94,31 @@ fn folds_choose_a_setting_on_rows_that_it_has_not_seen_also_across_restarts() {
 }
 
 #[test]
+fn a_sum_of_the_folds_is_given_up_only_on_the_record_and_never_where_they_choose() {
+    let with_dropouts = |choice: &str| {
+        let model = format!("{LOGISTIC}\n[training]\nrounds = 2\nfolds = 2\n{choice}");
+        let mut job = table_job("", &model, OPEN).job().clone();
+        job.sites.insert("d".into(), "d".into());
+        job.training.min_sites = Some(3);
+        Schedule::federated(&job).unwrap()
+    };
+    let choosing = with_dropouts("[choose]\ntraining.learning_rate = [0.1, 0.2]");
+    let mut optional = choosing.steps().iter().filter(|step| step.may_be_given_up()).peekable();
+    assert!(optional.peek().is_some() && optional.all(|step| step.trial.is_none()));
+
+    let schedule = with_dropouts("");
+    let mut sites =
+        [0, 1, 2, 3].map(|seed| open(&schedule, patients(100, seed, 1.0, |_, it| it), None));
+    let mut coordinator = Coordinator::new(&schedule, None).unwrap();
+    while !coordinator.step().unwrap().may_be_given_up() {
+        coordinator.absorb(&sum(&mut sites, &coordinator.request().unwrap()), 4).unwrap();
+    }
+    coordinator.abandon().unwrap();
+    let told = coordinator.report().shortfalls[0].to_string();
+    assert!(told.starts_with("in fit 1 of") && told.ends_with("was given up once"), "{told}");
+}
+
+#[test]
 fn folds_stay_within_the_epsilon() {
     let model = format!("{LOGISTIC}\n[training]\nrounds = 10\nfolds = 2");
     let schedule = private_job("ranges = { a = [50, 90], b = [0, 1] }", &model, 8, 3000);

@@ -62,7 +62,7 @@ pub fn needed_headroom(spans: &[Span], reach: &[Span], bits: u32) -> u32 {
     let ratios =
         spans.iter().zip(reach).map(|(&span, &reach)| farthest(span, reach) / length(span));
     let codes = ratios.fold(0.0, f64::max) * f64::from(largest_code(bits));
-    (codes.log2().ceil() as u32).min(MAX_BITS - 1).saturating_sub(bits)
+    (libm::log2(codes).ceil() as u32).min(MAX_BITS - 1).saturating_sub(bits)
 }
 
 /// `span` without the ends over which `function` changes by less than half a step of `bits` bits.
@@ -96,7 +96,7 @@ fn is_flat(function: impl Fn(f64) -> f64, span: Span, beyond: Span, bits: u32) -
     within.filter(|it| it.is_finite()).for_each(|value| include(&mut extent, value));
     let (last, change) =
         (function(beyond[0]), length(extent).min(1.0) * 4.0 / f64::from(bits).exp2());
-    let at = |point: i32| function(beyond[0] + length(beyond) * 0.8_f64.powi(point));
+    let at = |point: i32| function(beyond[0] + length(beyond) * libm::pow(0.8, point.into()));
     (0..48).map(at).all(|value| value.is_nan() || (value - last).abs() <= change)
 }
 
@@ -334,7 +334,7 @@ impl Blueprint {
 impl HeadScale {
     /// Whatever the card shows of it is a power of two or a small multiple of one.
     pub fn new(kind: Kind, reach: Span, accumulator_bits: u32) -> Self {
-        let power_above = |size: f64| size.max(1e-20).log2().ceil().exp2();
+        let power_above = |size: f64| libm::log2(size.max(1e-20)).ceil().exp2();
         let low = match kind {
             Kind::Largest | Kind::Sign | Kind::Softmax => 0.0,
             Kind::Sigmoid | Kind::Logit => -LAST_LOGIT,
@@ -349,7 +349,7 @@ impl HeadScale {
         let logits = |span: f64| {
             let unit = power_above(unit(farthest.max(span)));
             let step = unit.max(LOGIT_STEP);
-            (unit, (step / unit).log2() as u32, ((span / step).log2() as u32).max(1))
+            (unit, libm::log2(step / unit) as u32, (libm::log2(span / step) as u32).max(1))
         };
         let (unit, finish) = match kind {
             Kind::Largest | Kind::Sign => (SLACK * SLACK * unit(farthest), finish),

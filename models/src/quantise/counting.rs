@@ -109,7 +109,7 @@ impl Blueprint {
         let (units, top) = (units?, f64::from(largest_code(coding.bits)));
         let mut spans = self.best_spans(id, &self.reach(id, earlier), coding.bits);
         let steps = spans.iter().zip(&units).map(|(&span, unit)| length(span) / top / unit);
-        let shift = steps.fold(0.0, f64::max).log2().ceil();
+        let shift = libm::log2(steps.fold(0.0, f64::max)).ceil();
         (0.0..f64::from(MAX_BITS - coding.bits)).contains(&shift).then_some(())?;
         for (channel, (span, unit)) in spans.iter_mut().zip(&units).enumerate() {
             let wanted = unit * shift.exp2() * top;

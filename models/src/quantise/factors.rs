@@ -96,7 +96,7 @@ impl Blueprint {
     pub fn spare_bits(&self, id: TensorId, product: &Product, earlier: &[Coding]) -> u32 {
         let units = self.graph.product_units(id, product, earlier);
         let totals = self.covers[id].iter().zip(units).map(|(it, unit)| it[1].max(-it[0]) / unit);
-        let needed = totals.fold(2.0, f64::max).log2().ceil() as u32;
+        let needed = libm::log2(totals.fold(2.0, f64::max)).ceil() as u32;
         let factor_bits = product.factors.each_ref().map(|it| earlier[it.source].bits);
         (self.graph.bare_stage(product).total_bits(factor_bits) - 1).saturating_sub(needed)
     }

@@ -217,7 +217,7 @@ fn spans(columns: &[Sorted], influences: &[f64]) -> Vec<Span> {
         let guess = (effects.median() / influence).min(WIDEST_GUESS);
         let least = if length(span) > 0.0 { length(span) } else { middle.abs().max(1.0) };
         // A power of two says little about the weights.
-        let half = guess.log2().ceil().exp2() / 2.0;
+        let half = libm::log2(guess).ceil().exp2() / 2.0;
         if guess > least { [span[0].min(middle - half), span[1].max(middle + half)] } else { span }
     };
     columns.iter().zip(influences).map(span).collect()

@@ -19,7 +19,7 @@ impl Range {
     pub fn around(low: f64, high: f64, margin: f64) -> Self {
         let size = low.abs().max(high.abs());
         let span = if high > low { (high - low).max(size / 4096.0) } else { size.max(1.0) };
-        let unit = (span / 4.0).log2().ceil().exp2();
+        let unit = libm::log2(span / 4.0).ceil().exp2();
         let end = |units: f64| ((units * unit) as f32).clamp(f32::MIN, f32::MAX);
         Self {
             low: end(((low - margin * span) / unit).floor()),

@@ -1,6 +1,7 @@
 //! Coordinating a federated job: each of its sums is taken by secure aggregation, over QUIC.
 
 mod journal;
+mod lobby;
 mod session;
 mod sites;
 mod sum;

@@ -12,6 +12,7 @@ use tacita_federation::aggregation::{Agreement, Claim, Deviation, Record};
 use tacita_transport::{Connection, Stop, Stream};
 
 use super::journal::{Journal, lock};
+use super::lobby::Seat;
 
 const TIME_TO_STATE_JOB: Duration = Duration::from_secs(30);
 
@@ -58,7 +59,7 @@ pub(super) enum News {
 
 /// Serves one connection until it ends.
 pub(super) fn serve(
-    id: u64,
+    seat: Seat,
     (connection, stream): (Connection, Stream),
     agreement: &Agreement,
     journal: &Weak<Mutex<Journal>>,
@@ -72,7 +73,9 @@ pub(super) fn serve(
     let greeted = messages::compare_jobs(&mut channel, agreement.job()).and_then(|differences| {
         Ok(match differences.is_empty() {
             true => Ok(channel.receive(messages::LONGEST)?),
-            false => Err(format!("{name} has a different job: {}", differences.join("; "))),
+            false => {
+                Err(format!("{name} has a different job or release: {}", differences.join("; ")))
+            }
         })
     });
     let position =
@@ -80,6 +83,8 @@ pub(super) fn serve(
             Ok(position) => position,
             Err(refusal) => return drop(news.send(News::Refused(refusal))),
         };
+    let id = seat.id;
+    drop(seat);
     // From here on, a site may be silent for as long as its training takes.
     connection.set_patience(Duration::MAX);
     let (orders, inbox) = mpsc::channel();

@@ -14,6 +14,7 @@ use tacita_federation::aggregation::{Agreement, Deviation, PerSite, entries};
 use tacita_transport::{Listener, Stop};
 
 use super::journal::Journal;
+use super::lobby::Lobby;
 use super::session::{self, News, Order, Session};
 use super::{Error, Event, Options, Result};
 
@@ -58,13 +59,16 @@ impl Sites {
         let (listener, (sender, news)) = (Arc::new(listener), mpsc::channel());
         let (door, terms) = (listener.clone(), agreement.clone());
         let admitting = thread::spawn(move || {
+            let lobby = Lobby::default();
             thread::scope(|scope| {
                 for (id, arrival) in (0..).zip(std::iter::from_fn(|| door.accept())) {
                     let (terms, journal, news) = (&terms, &journal, sender.clone());
                     match arrival {
-                        Ok(arrival) => drop(
-                            scope.spawn(move || session::serve(id, arrival, terms, journal, news)),
-                        ),
+                        Ok(arrival) => {
+                            let seat = lobby.enter(id, &arrival.0);
+                            scope
+                                .spawn(move || session::serve(seat, arrival, terms, journal, news));
+                        }
                         Err(rejected) => drop(news.send(News::Refused(rejected.to_string()))),
                     }
                 }

@@ -2,7 +2,10 @@
 
 use std::net::UdpSocket;
 
+use tacita_crypto::channel::Channel;
+use tacita_federation::Digest;
 use tacita_plan::Model;
+use tacita_transport::{Dialer, Service};
 
 use super::*;
 
@@ -97,6 +100,22 @@ fn killed_processes_resume_with_the_same_command() {
     succeed(&consortium, hub, [east, consortium.start_site("north", &address), south, west]);
     let model = Model::load(&consortium.sandbox.path("hub.tacita")).unwrap();
     assert!(model.onnx().unwrap() == consortium.undisturbed_network());
+}
+
+#[test]
+fn a_key_has_one_connection_that_is_stating_its_job() {
+    let consortium = Consortium::new(&[NETWORK, TWO_ROUNDS, NO_NOISE]);
+    let (_hub, address) = consortium.start_coordinator(ANY_PORT);
+    let dialer = Dialer::new(&identity("east"), [identity("hub").public()], Service::Federation);
+    let [mut first, _second] = [(); 2].map(|()| {
+        let (_, stream) = dialer.connect(address.parse::<SocketAddr>().unwrap()).unwrap();
+        let mut channel = Channel::new(Box::new(stream));
+        channel.write(&[0]);
+        channel.receive::<(String, Digest)>(1000).unwrap();
+        channel
+    });
+    let why = first.receive::<u8>(1).unwrap_err().to_string();
+    assert!(why.contains("another connection has this site's key"), "{why}");
 }
 
 #[test]

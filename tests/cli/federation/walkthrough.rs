@@ -93,7 +93,7 @@ fn the_tutorial_works_as_written() {
             let settings = || Job::load(&sandbox.path("biopsy.toml")).unwrap().settings();
             let drafted = settings();
             sandbox.write("biopsy.toml", job(TUTORIAL, &sandbox));
-            let added = settings().differences(&drafted);
+            let added = settings().differences(&drafted.listing());
             assert_eq!(added.len(), TUTORIAL.matches("# add:").count(), "{added:?}");
         }
     }

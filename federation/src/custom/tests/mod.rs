@@ -5,6 +5,7 @@ use std::path::Path;
 use proptest::prelude::*;
 
 use super::*;
+use crate::scrutiny::{self, Concern};
 use crate::{Account, Coordinator, Metrics, Outcome, Request, Schedule, Site, plain_sum};
 
 const JOB: &str = r#"
@@ -216,4 +217,33 @@ proptest! {
             prop_assert!(error <= size * allowed);
         }
     }
+}
+
+/// Its loss is multiplied by this in each round.
+struct Drifting(f64);
+
+impl Trainer for Drifting {
+    fn fit(&mut self, _: &Parameters, _: u32) -> Result<Fitted> {
+        Ok(Fitted { arrays: arrays(1.0), rows: 50, metrics: Metrics::new() })
+    }
+
+    fn evaluate(&mut self, _: &Parameters, round: u32) -> Result<Evaluation> {
+        Ok(Evaluation { metrics: [("loss".into(), self.0.powi(round as i32))].into(), rows: 50 })
+    }
+}
+
+#[test]
+fn only_a_site_whose_loss_has_risen_far_is_warned_also_after_restarts() {
+    let (schedule, factors) = (schedule(&arrays(0.0)), [0.5, 1.5, 4.0]);
+    let open = |site: usize, saved| {
+        Site::new(&schedule, Input::Trainer(Box::new(Drifting(factors[site]))), saved).unwrap()
+    };
+    let mut coordinator = Coordinator::new(&schedule, None).unwrap();
+    let mut sites = [0, 1, 2].map(|site| open(site, None));
+    while coordinator.request().is_some() {
+        sites = [0, 1, 2].map(|site| open(site, Some(sites[site].account().clone())));
+        take_step(&mut coordinator, &mut sites);
+    }
+    let concerns = sites.map(|site| scrutiny::of_trainer(&site.outcome().report));
+    assert_eq!(concerns, [None, None, Some(Concern::LossRose { first: 4.0, last: 16.0 })]);
 }
