@@ -99,7 +99,9 @@ pub fn peak_wires(plan: &Plan) -> usize {
         Stage::Forest(forest) => forest.wires(shapes[forest.source]),
         Stage::Piecewise(it) => 3 * shapes[it.source].values() * it.wires(shapes[it.source].bits),
         Stage::Compare(it) => 2 * shapes[it.source].wires(),
-        Stage::Lookup(_) | Stage::Pool(_) | Stage::Rewire(_) => 0,
+        // Each bit's origin takes more room than a label.
+        Stage::Rewire(rewire) => 2 * rewire.wires.slots(),
+        Stage::Lookup(_) | Stage::Pool(_) => 0,
     }))
 }
 
