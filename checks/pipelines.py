@@ -19,6 +19,7 @@ from typing import Any
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 import numpy as np
+import onnx
 import onnxruntime
 import pandas as pd
 from lightgbm import LGBMClassifier, LGBMRegressor
@@ -36,6 +37,8 @@ from xgboost import XGBClassifier, XGBRegressor
 import tacita
 
 TOLERANCE, TIE, PRIVATE_ROWS = 0.002, 1e-4, 3
+# How near a step of an isotonic file a row's score is a tie: a forest's, and a linear model's.
+FOREST_STEP, LINEAR_STEP = 2e-7, 1e-5
 ENGINES: tuple[Any, ...] = ("auto", "hybrid", "boolean", "lattice", "ripple", "prefix")
 HEART = "age sex cp trestbps chol fbs restecg thalach exang oldpeak slope ca thal grade"
 # A name, the features, two classes, three classes, a value, and which rows are for training.
@@ -143,24 +146,48 @@ def compared(labels: Any, scores: Any, truth: Any, chances: Any) -> tuple[bool, 
     return wrong == 0 and error <= TOLERANCE, f"{text}; probabilities within {error:.1e}"
 
 
+def run_file(file: Any, frame: Any) -> tuple[Any, Any, Any]:
+    """Its answers and probabilities by onnxruntime, and which rows lie on a step, if it has steps."""
+    file = onnx.load_from_string(file)
+    nodes, count = file.graph.node, len(file.graph.output)
+    distances = [it.input[0] for it in nodes if it.op_type == "ArgMin"]
+    file.graph.output.extend(onnx.ValueInfoProto(name=it) for it in distances)
+    session = onnxruntime.InferenceSession(file.SerializeToString())
+    names = zip(session.get_inputs(), frame, strict=True)
+    outputs = session.run(None, {it.name: frame[[name]].to_numpy() for it, name in names})
+    is_on_step = None
+    if distances:
+        # A step is halfway between the two nearest points.
+        nearest = np.array([np.sort(it, axis=1)[:, :2] for it in outputs[count:]])
+        has_trees = any(it.op_type.startswith("TreeEnsemble") for it in nodes)
+        rounding = FOREST_STEP if has_trees else LINEAR_STEP
+        is_on_step = (np.ptp(nearest, axis=2) / 2 <= rounding).any(axis=0)
+    return outputs[0], outputs[count - 1], is_on_step
+
+
 def check(fitted: Any, frame: Any, is_training: Any, is_for_onnx: bool) -> tuple[bool, str, Any]:
-    source, truth = fitted, fitted.predict(frame)
+    source, truth, is_on_step = fitted, fitted.predict(frame), None
     chances = fitted.predict_proba(frame) if hasattr(fitted, "predict_proba") else None
     if is_for_onnx:
         # The file is the model, and skl2onnx's isotonic curve is not scikit-learn's.
         options = {"zipmap": False} if is_classifier(fitted) else None
         source = to_onnx(fitted, frame[:1], options=options).SerializeToString()
-        session = onnxruntime.InferenceSession(source)
-        names = zip(session.get_inputs(), frame, strict=True)
-        truth, *rest = session.run(None, {it.name: frame[[name]].to_numpy() for it, name in names})
-        chances = None if chances is None else rest[0]
-    model = tacita.compile(source, frame[is_training])
+        truth, of_file, is_on_step = run_file(source, frame)
+        chances = None if chances is None else of_file
+    # `compile` takes a row on a step for an error, so such a file is judged only here.
+    has_steps = is_on_step is not None
+    model = tacita.compile(source, frame[is_training], accept_error=has_steps)
     labels, scores = model.predict(frame), None
     if chances is not None:
-        model = tacita.compile(source, frame[is_training], reveal="scores")
+        model = tacita.compile(source, frame[is_training], reveal="scores", accept_error=has_steps)
         scores = model.scores(frame)
         labels = np.where(labels == truth, model.predict(frame), labels)
-    return *compared(labels, scores, truth, chances), model
+    if is_on_step is None or scores is None:
+        return *compared(labels, scores, truth, chances), model
+    is_tie = is_on_step & (abs(scores - chances).max(axis=1) > TOLERANCE)
+    holds, text = compared(*(np.asarray(it)[~is_tie] for it in (labels, scores, truth, chances)))
+    steps = f"{is_tie.sum()} of {is_on_step.sum()} rows on a step took its other side"
+    return holds, f"{text}; {steps}", model
 
 
 def privately(served: dict[str, tuple[tacita.Model, Any]]) -> Iterator[tuple[bool, str]]:
@@ -200,7 +227,7 @@ def cases(binary: Path, shared: Path) -> Iterator[tuple[bool, str]]:
 
 def lines(binary: Path, shared: Path, word: str) -> Iterator[tuple[bool, str]]:
     yield from cases(binary, shared)
-    served = {}
+    served: dict[str, tuple[tacita.Model, Any]] = {}
     for table, frame, two, three, value, is_training in tables(shared / "data"):
         texts = frame.columns[[it.kind == "O" for it in frame.dtypes]]
         singles = frame.astype({it: "float32" for it in frame if it not in texts})

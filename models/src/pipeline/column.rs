@@ -20,6 +20,8 @@ pub struct Column {
     doubles: Option<BTreeMap<u32, f64>>,
     /// The number that a gap becomes.
     pub(super) gap: f64,
+    /// What imputers put in its gaps.
+    pub(super) fills: Vec<f32>,
     /// Functions of it, which are 0 for the values that it refuses.
     pub(super) demands: Vec<Id>,
 }
@@ -27,7 +29,8 @@ pub struct Column {
 impl Column {
     /// Numbers in single precision.
     pub fn singles(name: Option<String>) -> Self {
-        Self { name, id: 0, categories: None, doubles: None, gap: f64::NAN, demands: Vec::new() }
+        let (fills, demands) = Default::default();
+        Self { name, id: 0, categories: None, doubles: None, gap: f64::NAN, fills, demands }
     }
 
     /// Numbers in double precision, which reach the model as singles. Each is taken for the one of

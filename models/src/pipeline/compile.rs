@@ -16,7 +16,7 @@ use super::lower::Lowering;
 use super::reading::{Kind, Last, Reading};
 use super::splits;
 use crate::quantise::{Error, MIN_ROWS, Settings};
-use crate::trees;
+use crate::trees::{self, Features};
 
 /// The margins of the columns' ranges, in spans of what was seen. A narrower one is tried only while
 /// the last sums are off by more than [`FINE`], and kept only if it halves that.
@@ -97,7 +97,10 @@ impl<'a> Compiler<'a> {
             };
             let forest = splits::fold(graph, ensemble, root_of).map_err(invalid)?;
             let settings = Settings { classes: self.classes.clone(), ..self.settings.clone() };
-            let (plan, parameters, head) = trees::answer(&forest, ensemble.link, &settings, input)?;
+            let are_plain = ensemble.features.iter().all(|&id| graph.plain_column(id).is_some());
+            let features = if are_plain { Features::Plain } else { Features::Folded };
+            let (plan, parameters, head) =
+                trees::answer(&forest, features, ensemble.link, &settings, input)?;
             return Ok((self.model(fields, (plan, parameters), head)?, 0.0));
         }
 

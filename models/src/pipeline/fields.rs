@@ -81,7 +81,9 @@ impl<'a> Uses<'a> {
         let (spacing, (codes, values)) = if let Some(categories) = &column.categories {
             let others = accepts(OTHER_TEXT).then_some(OTHER_TEXT);
             (Spacing::Categories, listed(categories.values().copied().chain(others).collect())?)
-        } else if let Some(numbers) = self.only_numbers()? {
+        } else if let Some(mut numbers) = self.only_numbers()? {
+            // An encoder learns an imputed mean as a category, which the card must not list.
+            numbers.retain(|it| !column.fills.contains(it) || seen.contains(it));
             let values = listed(numbers.iter().map(|&it| column.widen(it)).collect())?;
             (Spacing::Listed(numbers), values)
         } else {

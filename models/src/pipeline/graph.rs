@@ -276,7 +276,7 @@ impl Graph {
     }
 
     /// The column that `x` is, or is but for its precision.
-    fn plain_column(&self, mut x: Id) -> Option<usize> {
+    pub(super) fn plain_column(&self, mut x: Id) -> Option<usize> {
         while let Step::Single(of) = *self.step(x) {
             x = of;
         }
@@ -297,6 +297,9 @@ impl Graph {
 
     /// `x`, or `fill` if it is the `mark` of a gap.
     pub fn impute(&mut self, x: Id, mark: f64, fill: f64) -> Outcome<Id> {
+        if let Some(column) = self.plain_column(x) {
+            self.columns[column].fills.push(fill as f32);
+        }
         let (is_missing, fill) = (self.is_missing(x, mark)?, self.constant(fill));
         self.choose(is_missing, fill, x)
     }
@@ -363,6 +366,15 @@ impl Graph {
         ensure!(!scores.is_empty(), "it picks from no scores");
         let rivals = self.rivals(scores);
         self.push(Step::Largest(rivals))
+    }
+
+    /// The place of the least distance. An earlier one has no head start, as an earlier class has:
+    /// that would move every step of a staircase.
+    pub fn nearest(&mut self, distances: &[Id]) -> Outcome<Id> {
+        const MAGNIFIED: f64 = (1 << 20) as f64;
+        let score = |&id: &Id| self.sum(0.0, vec![(id, -MAGNIFIED)]);
+        let scores = distances.iter().map(score).collect::<Outcome<Vec<_>>>()?;
+        self.largest(&scores)
     }
 
     /// The probabilities of two classes, from that of the second.

@@ -1,7 +1,9 @@
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use tacita_data::Rows;
 use tacita_plan::Model;
-use tacita_plan::card::{CardFields, EVEN_BITS, EncodeError, Encoding, Field, Spacing, key, keyed};
+use tacita_plan::card::{
+    CardFields, EVEN_BITS, EncodeError, Encoding, Field, Spacing, Version, key, keyed,
+};
 use tacita_plan::integer::{evaluate, largest_code};
 
 use super::*;
@@ -95,16 +97,90 @@ fn every_input_of_the_circuit_gets_the_answer_of_some_row() {
 }
 
 #[test]
-fn the_card_hides_imputed_numbers_and_without_trees_imputed_categories() {
-    // A tree's test of the imputed category takes two levels, which its padded depth can show.
-    for (has_trees, fills) in [(false, [31.0, 62.0]), (true, [31.0, 61.0])] {
-        let [(_, one), (_, other)] = fills.map(|fill| compiled(&pipeline(fill, has_trees)));
+fn the_card_is_the_same_whatever_is_imputed() {
+    for (has_trees, fill) in [(false, 62.0), (true, 62.0), (true, 63.0)] {
+        let [(_, one), (_, other)] = [31.0, fill].map(|fill| compiled(&pipeline(fill, has_trees)));
         let version = one.card().version;
         assert_eq!(one.card().to_fields(), CardFields { version, ..other.card().to_fields() });
         let gaps = Rows::new(5, vec![f32::NAN, 0.1, f32::NAN, f32::NAN, f32::NAN]);
         assert_eq!(one.card().encode(&gaps, 0).unwrap(), [0, key(0.1), 0]);
         assert_ne!(one.predict(&gaps, 0), other.predict(&gaps, 0));
     }
+}
+
+/// The card of a lone tree on one imputed number, with each of `tests` below the last.
+fn card_of_tree(fill: f64, encode: fn(&mut Graph, Id) -> Vec<Id>, tests: &[Test]) -> CardFields {
+    let mut graph = Graph::default();
+    let column = graph.column(Column::singles(Some("dose".into())));
+    let imputed = graph.impute(column, f64::NAN, fill).unwrap();
+    let step = |(at, test): (usize, &Test)| {
+        [Node::Split { test: test.clone(), yes: 2 * at + 1, no: 2 * at + 2 }, Node::Leaf(vec![1.0])]
+    };
+    let nodes = tests.iter().enumerate().flat_map(step).chain([Node::Leaf(vec![0.0])]).collect();
+    let forest = Forest { trees: vec![Tree { nodes, first_score: 0 }], base: vec![0.0] };
+    let features = encode(&mut graph, imputed);
+    let [_, values] = graph.trees(forest, Link::Identity, features).unwrap();
+    let pipeline = Pipeline::new(graph, Ending::Values(values)).unwrap();
+    let layout = pipeline.layout().unwrap();
+    let rows = Rows::new(1, [1.0, 2.0, 3.0, f32::NAN].repeat(5));
+    let model = compile(&pipeline, &layout, &Settings::new(layout.schema.clone()), &rows).unwrap();
+    for (row, answer) in rows.iter().zip(model.predict(&rows, 0).unwrap()) {
+        assert!(
+            (answer[0].scores()[0] - pipeline.answer(&layout, row, None).scores[0]).abs() < 1e-4
+        );
+    }
+    CardFields { version: Version::default(), ..model.card().to_fields() }
+}
+
+#[test]
+fn the_card_of_a_lone_tree_is_the_same_whatever_number_is_imputed() {
+    // One more threshold would widen the ranks.
+    let below = |cut: u8| Test {
+        column: 0,
+        holds_at_first: true,
+        cuts: vec![cut.into()],
+        holds_for_gap: true,
+    };
+    let tests: Vec<_> = (0..63).map(below).collect();
+    let card = |fill| card_of_tree(fill, |_, x| vec![x], &tests);
+    assert_eq!(card(-1.0), card(30.5));
+
+    let encode = |graph: &mut Graph, x| {
+        let entries = [1.0, 1.5, 2.0, 2.5, 3.0].map(|it| (it, it)).into();
+        vec![graph.table(x, Table { entries, other: 0.0, gap: 0.0 }).unwrap()]
+    };
+    let card = |fill| card_of_tree(fill, encode, &[Test::among(0, vec![2.0], false)]);
+    assert_eq!(card(1.0), card(2.0));
+}
+
+#[test]
+fn the_card_does_not_list_an_imputed_mean_among_an_encoders_numbers() {
+    let encode = |graph: &mut Graph, x| {
+        let entries = [1.0, 1.75, 2.0, 3.0, 4.0].map(|it| (it, it)).into();
+        let known = graph.table(x, Table { entries, other: 0.0, gap: 0.0 }).unwrap();
+        graph.demand(known);
+        vec![known]
+    };
+    let card = card_of_tree(1.75, encode, &[Test::among(0, vec![1.75], false)]);
+    let Encoding::Fields(fields) = card.encoding else { panic!("another encoding") };
+    assert_eq!(fields[0].spacing, Spacing::Listed(vec![1.0, 2.0, 3.0, 4.0]));
+}
+
+#[test]
+fn a_staircase_steps_halfway_between_its_points() {
+    let mut graph = Graph::default();
+    let score = graph.column(Column::singles(Some("score".into())));
+    let distances = [0.25, 0.75].map(|point| {
+        let lead = graph.with("Sub", score, point).unwrap();
+        graph.apply("Abs", &[lead]).unwrap()
+    });
+    let place = graph.nearest(&distances).unwrap();
+    let pipeline = Pipeline::new(graph, Ending::Values(vec![place])).unwrap();
+    let layout = pipeline.layout().unwrap();
+    let rows = Rows::new(1, [0.5, 0.5_f32.next_up()].repeat(10));
+    let model = compile(&pipeline, &layout, &Settings::new(layout.schema.clone()), &rows).unwrap();
+    let answers = model.predict(&rows, 0).unwrap();
+    assert_eq!([0, 1].map(|row| answers[row][0].scores()[0].round()), [0.0, 1.0]);
 }
 
 #[test]

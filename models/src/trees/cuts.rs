@@ -2,6 +2,7 @@
 
 use tacita_plan::integer::{Invalid, MAX_INDEX_BITS, Shape, index_bits, largest_code};
 
+use super::order::Verdicts;
 use crate::float::forest::Test;
 
 /// Fewer would save little, and tell how coarse the model is.
@@ -14,8 +15,14 @@ pub struct Cuts {
 }
 
 impl Cuts {
-    pub fn new<'a>(source: Shape, tests: impl Iterator<Item = &'a Test>) -> Result<Self, Invalid> {
-        let (mut thresholds, top) = (vec![Vec::new(); source.values()], largest_code(source.bits));
+    /// Every column also gets the `common` thresholds.
+    pub fn new<'a>(
+        source: Shape,
+        common: &[u32],
+        tests: impl Iterator<Item = &'a Test>,
+    ) -> Result<Self, Invalid> {
+        let mut thresholds = vec![common.to_vec(); source.values()];
+        let top = largest_code(source.bits);
         tests.for_each(|test| thresholds[test.column].extend(thresholds_of(test, top)));
         let most = (1 << MAX_INDEX_BITS) - 1;
         for (column, own) in (1..).zip(&mut thresholds) {
@@ -32,11 +39,12 @@ impl Cuts {
         self.thresholds.iter().map(|own| index_bits(own.len() + 1)).fold(FEWEST_RANK_BITS, u32::max)
     }
 
-    /// The verdict on rank 0, and the ascending ranks after which it changes.
-    pub fn changes(&self, test: &Test) -> (bool, Vec<u32>) {
+    /// `test` on ranks.
+    pub fn verdicts(&self, test: &Test) -> Verdicts {
         let own = &self.thresholds[test.column];
         let rank = |threshold| own.partition_point(|&other| other < threshold) as u32;
-        (test.holds(0.0), thresholds_of(test, self.top).map(rank).collect())
+        let changes = thresholds_of(test, self.top).map(rank).collect();
+        Verdicts { first: test.holds(0.0), changes }
     }
 }
 

@@ -1,14 +1,17 @@
 //! The plan of a model of trees, as it grows. Its sizes are padded, and no width follows from a leaf.
 
+use std::collections::BTreeSet;
+
 use tacita_plan::geometry::Geometry;
 use tacita_plan::integer::{
-    self, Finish, Guard, Invalid, Linear, MAX_BITS, Parameters, Plan, Ranks, Shape, Stage,
+    self, Finish, Guard, Invalid, Linear, Lookup, MAX_BITS, Parameters, Plan, Ranks, Shape, Stage,
     TensorId, Term, View, index_bits,
 };
 
 use super::cuts::Cuts;
 use super::levels::Levels;
-use crate::float::forest::{Forest, Node, Tree};
+use super::order::Order;
+use crate::float::forest::{Forest, Node, Test, Tree};
 
 /// The width of a sum of leaves. With a bias and a sign, it fills an accumulator.
 pub const SUM_BITS: u32 = MAX_BITS - 2;
@@ -21,10 +24,20 @@ const MOST_FORKS: usize = 1 << 26;
 /// The columns' ranks.
 const RANKS: TensorId = 1;
 
+/// What trees read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Features {
+    /// The columns themselves.
+    Plain,
+    /// Secret functions of them, which are folded into the tests. The card must not tell of those.
+    Folded,
+}
+
 pub struct Draft {
     pub plan: Plan,
     pub parameters: Vec<Parameters>,
     cuts: Cuts,
+    features: Features,
 }
 
 /// Scores as integers: each is its sum and its offset, in units of a known scale.
@@ -35,13 +48,16 @@ pub struct Sums {
 
 impl Draft {
     /// Starts with the ranks that all of `forests` need. Their tests are on the codes of `input`.
-    pub fn new(input: Shape, forests: &[&Forest]) -> Result<Self, Invalid> {
+    pub fn new(input: Shape, forests: &[&Forest], features: Features) -> Result<Self, Invalid> {
         forests.iter().try_for_each(|forest| validate(forest, input.values()))?;
-        let cuts = Cuts::new(input, forests.iter().flat_map(|it| &it.trees).flat_map(Tree::tests))?;
+        // A gap then has a rank of its own, even if the least values act as it does.
+        let common: &[u32] = if features == Features::Folded { &[0] } else { &[] };
+        let tests = forests.iter().flat_map(|it| &it.trees).flat_map(Tree::tests);
+        let cuts = Cuts::new(input, common, tests)?;
         let (ranks, thresholds) =
             (Ranks { source: 0, bits: cuts.rank_bits() }, cuts.thresholds.clone());
         let plan = Plan { input, stages: Vec::new(), revealed: Vec::new() };
-        let mut draft = Self { plan, parameters: Vec::new(), cuts };
+        let mut draft = Self { plan, parameters: Vec::new(), cuts, features };
         draft.push(Stage::Ranks(ranks), || ranks.parameters(input, &thresholds))?;
         Ok(draft)
     }
@@ -81,9 +97,38 @@ impl Draft {
         self.push(Stage::Linear(linear), || parameters)
     }
 
+    /// Adds a lookup that puts each column's ranks in the order that suits `forest`.
+    fn reorder(&mut self, forest: &Forest) -> Result<(TensorId, Vec<Order>), Invalid> {
+        let (tables, bits) = (self.cuts.thresholds.len(), self.cuts.rank_bits());
+        let mut tests = vec![BTreeSet::new(); tables];
+        for test in forest.trees.iter().flat_map(Tree::tests) {
+            tests[test.column].insert(self.cuts.verdicts(test));
+        }
+        let columns = self.cuts.thresholds.iter().zip(&tests);
+        let orders: Vec<_> =
+            columns.map(|(own, tests)| Order::new(own.len() as u32, tests)).collect();
+        let tensor = self.push(Stage::Lookup(Lookup { source: RANKS, tables, bits }), || {
+            let mut parameters = Parameters::default();
+            parameters.tables = vec![0; tables << bits];
+            for (table, order) in parameters.tables.chunks_mut(1 << bits).zip(&orders) {
+                table[..order.places.len()].copy_from_slice(&order.places);
+            }
+            parameters
+        })?;
+        Ok((tensor, orders))
+    }
+
     /// Adds up `forest`'s leaves in units of `1 / scale`, of which no score may span over [`ROOM`].
     pub fn sums(&mut self, forest: &Forest, scale: f64) -> Result<Sums, Invalid> {
         let source = self.plan.shapes()[RANKS];
+        let (ranks, orders) = match self.features {
+            Features::Plain => (RANKS, Vec::new()),
+            Features::Folded => self.reorder(forest)?,
+        };
+        let verdicts = |test: &Test| match (orders.get(test.column), self.cuts.verdicts(test)) {
+            (Some(order), verdicts) => order.apply(&verdicts),
+            (None, verdicts) => verdicts,
+        };
         // A boosted classifier has trees for each class, which need carry no number for the others.
         let width = forest.trees.first().map_or(forest.base.len(), Tree::width);
         let is_aligned = |it: &Tree| it.width() == width && it.first_score.is_multiple_of(width);
@@ -93,13 +138,13 @@ impl Draft {
         let mut groups: Vec<Vec<_>> = (0..forest.base.len() / scores).map(|_| Vec::new()).collect();
         let mut forks = 0;
         for tree in &forest.trees {
-            let levels = Levels::new(tree, &self.cuts, source.bits)?;
+            let levels = Levels::new(tree, verdicts, source.bits)?;
             forks += levels.forks.iter().map(Vec::len).sum::<usize>();
             ensure!(forks <= MOST_FORKS, Invalid(format!("more than {MOST_FORKS} nodes")));
             groups[tree.first_score / scores].push((tree, levels));
         }
 
-        let stage = padded(&groups, scores);
+        let stage = padded(ranks, &groups, scores);
         let mut offsets: Vec<_> = forest.base.iter().map(|base| base * scale).collect();
         let tensor = self.push(Stage::Forest(stage), || {
             let ((levels, leaves), mut parameters) = (stage.layout(source), Parameters::default());
@@ -134,7 +179,7 @@ impl Draft {
 }
 
 /// The least of the public sizes that holds all trees.
-fn padded(groups: &[Vec<(&Tree, Levels)>], scores: usize) -> integer::Forest {
+fn padded(source: TensorId, groups: &[Vec<(&Tree, Levels)>], scores: usize) -> integer::Forest {
     let most = |size: fn(&Levels) -> usize| {
         groups.iter().flatten().map(|(_, levels)| size(levels)).fold(1, usize::max)
     };
@@ -142,7 +187,7 @@ fn padded(groups: &[Vec<(&Tree, Levels)>], scores: usize) -> integer::Forest {
     let widest = most(|it| it.forks.iter().map(Vec::len).fold(1, usize::max));
     let level_bits = index_bits(widest).max(depth.min(FULL_DEPTH) - 1);
     integer::Forest {
-        source: RANKS,
+        source,
         groups: groups.len(),
         trees: rounded_up(groups.iter().map(Vec::len).fold(1, usize::max), 4),
         scores,

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use tacita_plan::integer::{Forest, Fork, Invalid, MAX_INDEX_BITS};
 
-use super::cuts::Cuts;
-use crate::float::forest::{Node, Tree};
+use super::order::Verdicts;
+use crate::float::forest::{Node, Test, Tree};
 
 const WIDEST: usize = 1 << MAX_INDEX_BITS;
 
@@ -66,13 +66,17 @@ impl Pairs {
 }
 
 impl Levels {
-    pub fn new(tree: &Tree, cuts: &Cuts, rank_bits: u32) -> Result<Self, Invalid> {
+    pub fn new(
+        tree: &Tree,
+        verdicts: impl Fn(&Test) -> Verdicts,
+        rank_bits: u32,
+    ) -> Result<Self, Invalid> {
         let mut branches = Branches { all: Vec::new(), top: (1 << rank_bits) - 1 };
         let mut starts: Vec<_> = (0..tree.nodes.len()).map(Next::Leaf).collect();
         for (place, node) in tree.nodes.iter().enumerate().rev() {
             if let Node::Split { test, yes, no } = node {
-                let (holds_at_first, changes) = cuts.changes(test);
-                let sides = if holds_at_first { [*yes, *no] } else { [*no, *yes] };
+                let Verdicts { first, changes } = verdicts(test);
+                let sides = if first { [*yes, *no] } else { [*no, *yes] };
                 starts[place] =
                     branches.add(test.column as u32, &changes, sides.map(|it| starts[it]));
             }

@@ -1,13 +1,14 @@
 //! From decision trees to an integer model in which every row reaches the same leaves.
 //!
-//! `codes` turns tests on values into tests on codes, and `cuts` those into tests on ranks. `levels`
-//! lays each tree out as tables, `draft` puts ranks and trees in a plan, and `readout` makes an
-//! answer of the leaves' sums.
+//! `codes` turns tests on values into tests on codes, and `cuts` those into tests on ranks, which
+//! `order` may rearrange. `levels` lays each tree out as tables, `draft` puts ranks and trees in a
+//! plan, and `readout` makes an answer of the leaves' sums.
 
 mod codes;
 mod cuts;
 mod draft;
 mod levels;
+mod order;
 mod readout;
 #[cfg(test)]
 mod tests;
@@ -17,7 +18,7 @@ use tacita_plan::card::{CardFields, Encoding, Head, Scale, Version};
 use tacita_plan::integer::{Invalid, MAX_BITS, Parameters, Plan, Shape, Stage, TensorId};
 
 use draft::{Draft, SUM_BITS, Sums};
-pub use readout::Link;
+pub use {draft::Features, readout::Link};
 pub(crate) use {draft::validate, readout::class_names};
 
 pub use crate::float::forest::{Forest, Node, Test, Tree};
@@ -33,7 +34,7 @@ pub fn model(
 ) -> Result<Model, Error> {
     let (fields, forest) = codes::on_codes(forest, &settings.schema)?;
     let (plan, parameters, head) =
-        answer(&forest, link, settings, Shape::flat(fields.len(), MAX_BITS))?;
+        answer(&forest, Features::Plain, link, settings, Shape::flat(fields.len(), MAX_BITS))?;
     let card = CardFields {
         version,
         schema: settings.schema.clone(),
@@ -49,18 +50,19 @@ pub fn model(
 /// All of a model but its encoding, for a forest whose tests are on the codes of `input`.
 pub fn answer(
     forest: &Forest,
+    features: Features,
     link: Link,
     settings: &Settings,
     input: Shape,
 ) -> Result<(Plan, Vec<Parameters>, Head), Error> {
-    let mut draft = Draft::new(input, &[forest])?;
+    let mut draft = Draft::new(input, &[forest], features)?;
     let (tensor, head) = readout::head(&mut draft, forest, link, settings)?;
     Ok((Plan { revealed: vec![tensor], ..draft.plan }, draft.parameters, head))
 }
 
 /// Forests as a part of a larger plan.
 pub struct Lowered {
-    /// The ranks, and then each forest.
+    /// The ranks, and then each forest after its order of them.
     pub stages: Vec<(Stage, Parameters)>,
     /// For each forest, the tensor of its sums, and the secret scale of each.
     pub scores: Vec<(TensorId, Vec<Scale>)>,
@@ -72,7 +74,7 @@ pub fn lower(
     (source, shape): (TensorId, Shape),
     next: TensorId,
 ) -> Result<Lowered, Invalid> {
-    let (mut draft, mut scores) = (Draft::new(shape, forests)?, Vec::new());
+    let (mut draft, mut scores) = (Draft::new(shape, forests, Features::Folded)?, Vec::new());
     for forest in forests {
         let widest = forest.ranges().iter().map(|[low, high]| high - low).fold(1e-9, f64::max);
         let step = widest / draft::ROOM;
@@ -83,7 +85,8 @@ pub fn lower(
     for stage in &mut draft.plan.stages {
         match stage {
             Stage::Ranks(ranks) => ranks.source = source,
-            Stage::Forest(forest) => forest.source = next,
+            Stage::Lookup(order) => order.source = next,
+            Stage::Forest(forest) => forest.source += next - 1,
             _ => unreachable!("the draft has no readout"),
         }
     }

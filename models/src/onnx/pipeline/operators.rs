@@ -259,7 +259,8 @@ impl Reader {
             let score =
                 |&id: &Id| if is_least { reader.graph.sum(0.0, vec![(id, -1.0)]) } else { Ok(id) };
             let scores = run.iter().map(score).collect::<Outcome<Vec<_>>>()?;
-            let place = reader.graph.largest(&scores)?;
+            let place =
+                if is_least { reader.graph.nearest(run)? } else { reader.graph.largest(run)? };
             reader.picks.insert(place, (scores, None));
             Ok(place)
         })
