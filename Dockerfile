@@ -12,5 +12,5 @@ FROM ${BASE}
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /source/target/release/tacita /usr/local/bin/
 USER 10001:10001
-EXPOSE 4433/udp 9464/tcp
+EXPOSE 4433/udp 4433/tcp 9464/tcp
 ENTRYPOINT ["tacita"]
