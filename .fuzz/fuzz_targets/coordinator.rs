@@ -1,4 +1,4 @@
-//! A coordinator takes arbitrary sums, as one cheating site can make them, through to a model.
+//! A coordinator takes arbitrary sums, as one cheating site can make them, through to a report.
 //! The first byte picks the job.
 #![no_main]
 
@@ -6,7 +6,8 @@ use tacita_crypto::channel::Channel;
 use tacita_federation::aggregation::messages::{LONGEST, ToCoordinator};
 use tacita_federation::aggregation::{Total, Word};
 use tacita_federation::{Coordinator, Width, Words};
-use tacita_fuzz::{SCHEDULES, peer_sending};
+use tacita_fuzz::jobs::{SCHEDULES, round};
+use tacita_fuzz::{peer_sending, pick};
 
 fn sum<W: Word>(site: &mut Channel, words: usize) -> Option<Vec<W>> {
     let total = Total::new(words);
@@ -14,12 +15,20 @@ fn sum<W: Word>(site: &mut Channel, words: usize) -> Option<Vec<W>> {
 }
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let Some((&job, bytes)) = bytes.split_first() else { return };
-    let Some(schedule) = SCHEDULES.get(usize::from(job)) else { return };
+    let Some((schedule, bytes)) = pick(&SCHEDULES, bytes) else { return };
     let (mut coordinator, site) =
         (Coordinator::new(schedule, None).unwrap(), &mut peer_sending(bytes));
     while let Some(step) = coordinator.step() {
-        let Ok(ToCoordinator::Vector) = site.receive(LONGEST) else { return };
+        match site.receive(LONGEST) {
+            Ok(ToCoordinator::Vector) => {}
+            Ok(ToCoordinator::Advert(advert)) => {
+                return assert!(advert.check(&round(), 0).is_err(), "forged keys passed");
+            }
+            Ok(ToCoordinator::Waiver(waiver)) => {
+                return assert!(waiver.check(&round(), 0).is_err(), "a forged waiver passed");
+            }
+            _ => return,
+        }
         let sum = match step.width {
             Width::U32 => sum(site, step.words).map(Words::U32),
             Width::U64 => sum(site, step.words).map(Words::U64),
@@ -29,4 +38,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         }
     }
     Coordinator::new(schedule, Some(&coordinator.save())).unwrap();
+    if let Ok(outcome) = coordinator.outcome() {
+        _ = (outcome.to_html(schedule), outcome.lines(schedule), outcome.results(schedule));
+    }
 });

@@ -2,7 +2,7 @@
 #![no_main]
 
 use ring::digest::{SHA256, digest};
-use tacita_fuzz::{codes, is_small};
+use tacita_fuzz::prediction::{codes, is_small};
 use tacita_plan::{Stored, integer};
 use tacita_protocol::prediction::{Engine, Planner, Served};
 

@@ -1,21 +1,12 @@
 //! A site reads arbitrary messages from a coordinator. The first byte picks the job.
 #![no_main]
 
-use std::sync::{Arc, LazyLock};
-
-use tacita_crypto::identity::Identity;
 use tacita_federation::aggregation::messages::ToSite;
 use tacita_federation::aggregation::site::{Advertised, Agreed, Sharing};
-use tacita_federation::aggregation::{Claim, Cohort, Evidence, Roster, Round};
+use tacita_federation::aggregation::{Claim, Evidence, entries};
 use tacita_federation::{Coordinator, Words};
-use tacita_fuzz::{SCHEDULES, peer_sending, site};
-
-static SITES: LazyLock<[Identity; 4]> = LazyLock::new(|| [(); 4].map(|()| Identity::generate()));
-
-fn round() -> Round {
-    let roster = Roster::new([0; 32], SITES.iter().map(Identity::public).collect(), Some(3), 0);
-    Round::new(Arc::new(roster.unwrap()), 0, [0; 32], Cohort::Quorum)
-}
+use tacita_fuzz::jobs::{SCHEDULES, SITES, round, site};
+use tacita_fuzz::{peer_sending, pick};
 
 fn advertised(place: usize) -> Advertised {
     Advertised::new(round(), &SITES[place], Default::default(), Default::default())
@@ -31,9 +22,8 @@ fn sharing() -> Box<Sharing> {
 }
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let Some((&job, bytes)) = bytes.split_first() else { return };
-    let Some(schedule) = SCHEDULES.get(usize::from(job)) else { return };
-    let (mut site, mut coordinator) = (site(schedule), peer_sending(bytes));
+    let Some((schedule, bytes)) = pick(&SCHEDULES, bytes) else { return };
+    let (mut site, mut coordinator) = (site(schedule, None).unwrap(), peer_sending(bytes));
     // A site that lies can make any sum pass, so this one takes each that is claimed.
     let mut follower = Coordinator::new(schedule, None).unwrap();
     while let Ok(message) = coordinator.receive(bytes.len()) {
@@ -51,6 +41,11 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
             ToSite::Settled { evidence: Evidence::Summed(proof), .. } => {
                 let claim = Claim::new(Words::U64(Vec::new()));
                 return assert!(proof.check(&round(), &claim).is_err(), "a forged proof passed");
+            }
+            ToSite::Settled { evidence: Evidence::GivenUp(waivers), .. } => {
+                let mut listed = entries(&waivers).filter(|&(place, _)| place < SITES.len());
+                let passes = listed.any(|(place, waiver)| waiver.check(&round(), place).is_ok());
+                return assert!(!passes, "a forged waiver passed");
             }
             ToSite::Adverts(mut adverts) => {
                 let own = advertised(0);

@@ -6,7 +6,7 @@ use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use super::{Error, Host};
+use super::{Error, Host, proxy_reply};
 
 const MOST_REPLY_BYTES: usize = 16 << 10;
 
@@ -67,13 +67,9 @@ impl Proxy {
 async fn status(stream: &mut TcpStream) -> io::Result<u16> {
     let (mut reply, mut stream) = (Vec::new(), stream.take(MOST_REPLY_BYTES as u64));
     while stream.read_buf(&mut reply).await? > 0 {
-        let mut headers = [httparse::EMPTY_HEADER; 100];
-        let mut parsed = httparse::Response::new(&mut headers);
-        match parsed.parse(&reply).map(|status| status.is_complete()) {
-            Ok(true) => return Ok(parsed.code.unwrap_or_default()),
-            Ok(false) => {}
-            Err(_) => break,
+        if let Some(status) = proxy_reply::status(&reply)? {
+            return Ok(status);
         }
     }
-    Err(io::Error::other("it gave no answer in HTTP"))
+    Err(proxy_reply::not_http())
 }

@@ -1,4 +1,4 @@
-//! QUIC's packets inside a TLS stream, for networks that drop UDP. Each follows its length, in two bytes.
+//! QUIC's packets inside a TLS stream, for networks that drop UDP.
 //!
 //! Streams, time-outs and reasons for closing are thus QUIC's own on both. TCP loses and reorders
 //! nothing, so QUIC never repeats its work. A tunnel that breaks goes silent, as a path for UDP would.
@@ -9,13 +9,14 @@ use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, ready};
 
-use bytes::{Buf, BufMut, Bytes, BytesMut};
+use bytes::{BufMut, Bytes, BytesMut};
 use quinn::udp::{RecvMeta, Transmit};
 use quinn::{AsyncUdpSocket, UdpPoller};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tokio::time::timeout;
 
+use super::framing::next_packet;
 use super::tuning::{FAREWELL_TIMEOUT, TUNNEL_PACKET};
 
 /// Packets that are sent together.
@@ -90,7 +91,7 @@ async fn read_all(
 ) -> io::Result<()> {
     let mut buffer = BytesMut::new();
     loop {
-        while let Some(packet) = next_packet(&mut buffer)? {
+        while let Some(packet) = next_packet(&mut buffer, TUNNEL_PACKET)? {
             arrived.send(packet).await.map_err(|_| io::ErrorKind::BrokenPipe)?;
         }
         if buffer.capacity() < 2 * usize::from(TUNNEL_PACKET) {
@@ -100,18 +101,6 @@ async fn read_all(
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
     }
-}
-
-fn next_packet(buffer: &mut BytesMut) -> io::Result<Option<Bytes>> {
-    let Some(&length) = buffer.first_chunk() else { return Ok(None) };
-    let length = u16::from_be_bytes(length);
-    if !(1..=TUNNEL_PACKET).contains(&length) {
-        return Err(io::Error::other("a packet in the tunnel has an impossible length"));
-    }
-    Ok((buffer.len() >= 2 + usize::from(length)).then(|| {
-        buffer.advance(2);
-        buffer.split_to(length.into()).freeze()
-    }))
 }
 
 impl AsyncUdpSocket for Tunnel {
@@ -163,23 +152,5 @@ struct AlwaysWritable;
 impl UdpPoller for AlwaysWritable {
     fn poll_writable(self: Pin<&mut Self>, _: &mut Context) -> Poll<io::Result<()>> {
         Poll::Ready(Ok(()))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn packets_come_whole_however_the_stream_is_cut_and_odd_lengths_end_it() {
-        let (mut buffer, mut packets) = (BytesMut::new(), Vec::new());
-        for &byte in b"\0\x02hi\0\x01!" {
-            buffer.put_u8(byte);
-            packets.extend(next_packet(&mut buffer).unwrap());
-        }
-        assert_eq!(packets, ["hi", "!"]);
-        for length in [0, TUNNEL_PACKET + 1] {
-            assert!(next_packet(&mut length.to_be_bytes()[..].into()).is_err());
-        }
     }
 }
