@@ -163,7 +163,7 @@ def estimates(office: Office, shared: Path) -> Iterator[Figure]:
             pd.DataFrame(results["coefficients"]).set_index("term"),
             reference(study, whole),
         )
-        assert list(ours.index) == list(theirs.index)
+        assert list(ours.index) == list(theirs.index) and ours.notna().all(axis=None)
         errors = (ours - theirs).abs()
         error = errors.drop(columns="p").div(theirs["standard_error"], axis=0).max().max()
         figures = [
@@ -234,6 +234,8 @@ def coverage(office: Office, studies: int) -> Iterator[Figure]:
     for kind, (outcome, ends) in OUTCOMES.items():
         for epsilon, count in [(None, 500), (4.0, 2000), (1.0, 5000)][: 1 if kind == "cox" else 3]:
             ranges = RANGES | ({"y": ends} if ends else {})
+            # An exact study would refuse the rare simulated value that lies outside them.
+            ranges = ranges if epsilon else {}
             study = Study(kind, kind, outcome, [*RANGES, "arm"], {"arm": ["a", "b"]}, ranges)
             study, random = replace(study, epsilon=epsilon), np.random.default_rng(count)
             results = [office.run(study, [simulated(study, count, random)]) for _ in range(studies)]
@@ -243,7 +245,7 @@ def coverage(office: Office, studies: int) -> Iterator[Figure]:
             if epsilon and kind != "summary":
                 rows = simulated(study, count, random)
                 errors = pd.DataFrame(
-                    office.run(replace(study, epsilon=None), [rows])["coefficients"]
+                    office.run(replace(study, epsilon=None, ranges={}), [rows])["coefficients"]
                 )
                 noisy = np.median(
                     [[it["standard_error"] for it in run["coefficients"]] for run in results], 0

@@ -71,6 +71,11 @@ pub trait Leader: Send {
         Ok(Vec::new())
     }
 
+    /// Why that scorer's risks may be extreme, if it has no proper fit behind it.
+    fn flaw(&self) -> Option<String> {
+        None
+    }
+
     /// Appends all that it takes to resume.
     fn save(&self, bytes: &mut Vec<u8>);
 }

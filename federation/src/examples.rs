@@ -156,7 +156,7 @@ impl Examples {
     /// Refuses training rows that cannot be what the job means, and gives remarks for their owner
     /// on those that may not be.
     pub fn screen(&self, job: &Job) -> Result<Vec<String>> {
-        self.check(job).and_then(|()| screening::screen(job, &self.rows))
+        self.check(job).and_then(|()| screening::screen(job, self))
     }
 
     pub(crate) fn check(&self, job: &Job) -> Result<()> {

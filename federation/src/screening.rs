@@ -5,7 +5,7 @@ use tacita_data::{Rows, Schema};
 use tacita_plan::card::{Card, Range};
 
 use crate::survey::FEW;
-use crate::{Error, Job, Result, outliers};
+use crate::{Error, Examples, Job, Result, Targets, outliers};
 
 /// An array whose values fill less than this part of its range is on another scale.
 const LEAST_FILL: f32 = 0.02;
@@ -13,21 +13,34 @@ const LEAST_FILL: f32 = 0.02;
 const UNLIKE: f32 = 4.0;
 
 /// Refuses training rows that cannot be what the job means, and remarks on those that may not be.
-pub(crate) fn screen(job: &Job, rows: &Rows) -> Result<Vec<String>> {
-    let (schema, bounds) = (job.schema(), job.bounds());
+pub(crate) fn screen(job: &Job, examples: &Examples) -> Result<Vec<String>> {
+    let (schema, bounds, rows) = (job.schema(), job.bounds(), &examples.rows);
     if let Schema::Array(_) = schema {
         return bounds[0].map_or(Ok(()), |bounds| screen_array(rows, bounds)).map(|()| Vec::new());
     }
     let (mut remarks, mut place) = (Vec::new(), 0);
+    let mut screen_named = |name: &str, values: Vec<f32>, bounds| -> Result<()> {
+        let named = |text| format!("column {}: {text}", quoted(name));
+        let remark = screen_column(values.iter().copied(), bounds, job);
+        remarks.extend(remark.map_err(|fault| Error::Data(named(fault)))?.map(named));
+        Ok(())
+    };
     for column in schema.columns() {
-        let name = format!("column {}", quoted(&column.name));
-        let values = rows.iter().map(|row| row[place]);
-        let remark = screen_column(values, bounds[place], job.model.kind.is_statistical());
-        let remark = remark.map_err(|fault| Error::Data(format!("{name}: {fault}")))?;
-        remarks.extend(remark.map(|remark| format!("{name}: {remark}")));
+        screen_named(&column.name, rows.iter().map(|row| row[place]).collect(), bounds[place])?;
         place += column.width();
     }
+    if let Targets::Numbers(values) | Targets::Survival { times: values, .. } = &examples.targets
+        && let Some(name) = job.data.target.as_ref().or(job.data.time.as_ref())
+        && let Some(&bounds) = job.data.ranges.get(name)
+    {
+        screen_named(name, values.clone(), Some(bounds))?;
+    }
     Ok(remarks)
+}
+
+/// Exact statistics neither cut a value to its range nor take it for a gap.
+fn takes_values_whole(job: &Job) -> bool {
+    job.model.kind.is_statistical() && job.epsilon().is_none()
 }
 
 fn screen_array(rows: &Rows, [low, high]: [f32; 2]) -> Result<()> {
@@ -53,11 +66,11 @@ fn screen_array(rows: &Rows, [low, high]: [f32; 2]) -> Result<()> {
 fn screen_column(
     values: impl Iterator<Item = f32> + Clone,
     bounds: Option<[f32; 2]>,
-    omits_gaps: bool,
+    job: &Job,
 ) -> Result<Option<String>, String> {
     let all = values.clone().filter(|value| !value.is_nan()).count();
     if all == 0 {
-        let fate = if omits_gaps { "" } else { ", so each takes the fill-in" };
+        let fate = if job.model.kind.is_statistical() { "" } else { ", so each takes the fill-in" };
         return Ok(Some(format!("it is empty in every training row{fate}")));
     }
     let outside = |range: Range| {
@@ -72,6 +85,8 @@ fn screen_column(
             "{count} of its {all} values are outside the job's range, {low} to {high}, first {first}"
         );
         ensure!(2 * count <= all, "{found}; check its units, data.ranges and data.missing");
+        let remedy = "correct them, list their code in data.missing, or widen data.ranges";
+        ensure!(!takes_values_whole(job), "{found}; {remedy}");
         return Ok(Some(found));
     }
     Ok(outside(outliers::credible(values.clone(), bounds)).map(|(count, first)| {

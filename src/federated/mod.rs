@@ -99,7 +99,11 @@ pub fn train(
     let mut outcome = tacita_federation::train(schedule, &mut sites, watch)?;
     outcome.joint = schedule.job().epsilon().map(|_| outcome.report.clone());
     let Report { test, folds, .. } = sites[0].outcome().report.clone();
-    (outcome.report.test, outcome.report.folds) = (test, folds);
+    outcome.report.test = test;
+    // The joint figures of exact folds hide what Table 1 does.
+    if outcome.joint.is_some() {
+        outcome.report.folds = folds;
+    }
     Ok(outcome)
 }
 

@@ -92,3 +92,26 @@ fn a_job_has_an_output_if_it_makes_a_model() {
     sandbox.run(&format!("{line} r.json")).succeeds();
     assert_eq!(results(&sandbox)["rows"], 2000);
 }
+
+#[test]
+fn a_gap_is_called_one_and_the_folds_do_not_count_a_few() {
+    let sandbox = study(CLASSES, "kind = 'logistic'\n[training]\nfolds = 2");
+    sandbox.write("rows.csv", sandbox.read("rows.csv") + ",3,30,0\n");
+    let said = sandbox.run(&format!("{TRAIN} -o m.tacita")).succeeds();
+    assert_holds(&said, &["1 of 1501 test rows: each has a gap", "could give away a count"]);
+    let folds = &results(&sandbox)["folds"];
+    assert!(folds["rows"].is_null() && folds["unanswered"].is_null() && folds["auroc"].is_f64());
+}
+
+#[test]
+fn a_code_outside_its_range_is_refused_or_the_report_says_that_it_was_cut() {
+    let run = |rest: &str| {
+        let sandbox = study(&format!("{CLASSES}\nranges.dose = [0, 9]"), rest);
+        sandbox.write("rows.csv", sandbox.read("rows.csv") + "999,3,30,0\n");
+        (sandbox.run(&format!("{TRAIN} -o m.tacita")), sandbox)
+    };
+    run("kind = 'logistic'").0.fails(2, &["\"dose\"", "999", "data.missing"]);
+    let (noisy, sandbox) = run("kind = 'logistic'\n[privacy]\nepsilon = 4\nexpected_rows = 2000");
+    noisy.succeeds();
+    assert_holds(&sandbox.read("r.html"), &["was cut to that range"]);
+}

@@ -100,7 +100,7 @@ impl Confusion {
         (self.right + self.wrong).round() as u64
     }
 
-    /// The rows that were out of the model's range; 0 if noise could explain them.
+    /// The rows that had a gap or a value that the model refuses; 0 if noise could explain them.
     pub fn unanswered(&self) -> u64 {
         if self.unanswered as f64 > 3.0 * self.noise { self.unanswered as u64 } else { 0 }
     }

@@ -32,7 +32,7 @@ impl Confusion {
         });
         let unanswered = Some(self.unanswered()).filter(|&rows| rows > 0).map(|rows| {
             format!(
-                "no answer for {about}{rows} of {} test rows{place}: they are out of the model's range",
+                "no answer for {about}{rows} of {} test rows{place}: each has a gap, or a value outside the model's range",
                 rows + self.rows()
             )
         });
@@ -50,7 +50,8 @@ impl Confusion {
         matrix(page, self, classes);
         let mut text = format!("Over the {} rows that got an answer.", self.rows());
         if let unanswered @ 1.. = self.unanswered() {
-            text += &format!(" Another {unanswered} were out of the model's range.");
+            text +=
+                &format!(" Another {unanswered} had a gap, or a value outside the model's range.");
         }
         if let Some(blind) = self.blind_accuracy().map(percent) {
             text += &format!(" Always naming the commonest class gives an accuracy of {blind}.");

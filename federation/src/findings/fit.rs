@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::text::{Sheet, figure, p_value};
+use super::text::{HIDDEN, Sheet, exponential, figure, p_value};
 use crate::Job;
 use crate::job::{Gaps, Kind};
 use crate::page::{Effect, ForestPlot, Page};
@@ -14,8 +14,10 @@ const OVERDISPERSED: f64 = 1.5;
 /// What a regression has found.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Fit {
-    /// The intercept, which Cox's model lacks, and then each term.
+    /// The intercept, which Cox's model lacks, and then each term, but for the `hidden`.
     pub coefficients: Vec<Coefficient>,
+    /// The terms whose estimates would tell of a few rows, each with its place among all.
+    pub hidden: Vec<(usize, String)>,
     /// How many were fitted; unknown under an epsilon.
     pub rows: Option<u64>,
     /// How many were not, because they have a gap.
@@ -82,7 +84,10 @@ impl Coefficient {
             Some(_) => value.min(shown[2] - shown[1]).min(0.5),
             None => shown[2] - shown[1],
         };
-        let [estimate, low, high] = shown.map(|value| figure(value, scale(value), 2));
+        let [estimate, low, high] = [0, 1, 2].map(|at| match ratio(job) {
+            Some(_) if !(1e-3..1e4).contains(&shown[at]) => exponential(all[at]),
+            _ => figure(shown[at], scale(shown[at]), 2),
+        });
         Effect {
             name: self.term.clone(),
             estimate: all[0],
@@ -97,9 +102,23 @@ impl Fit {
         job.model.kind != Kind::Cox
     }
 
+    /// What `shown` and `hidden` make of each term, in order.
+    fn terms<T>(
+        &self,
+        shown: impl Fn(usize, &Coefficient) -> T,
+        hidden: impl Fn(&str) -> T,
+    ) -> Vec<T> {
+        let mut rest = self.coefficients.iter();
+        let term = |place| match self.hidden.iter().find(|it| it.0 == place) {
+            Some((_, name)) => Some(hidden(name)),
+            None => rest.next().map(|it| shown(place, it)),
+        };
+        (0..).map_while(term).collect()
+    }
+
     fn sheet(&self, job: &Job) -> Sheet {
         let effect = format!("{} (95% interval)", ratio(job).unwrap_or("estimate"));
-        let row = |(place, it): (usize, &Coefficient)| {
+        let row = |place: usize, it: &Coefficient| {
             let [estimate, error] =
                 [it.estimate, it.standard_error].map(|value| figure(value, it.standard_error, 3));
             let is_no_ratio = place == 0 && Self::has_intercept(job) && ratio(job).is_some();
@@ -107,7 +126,7 @@ impl Fit {
             (it.term.clone(), vec![estimate, error, effect, p_value(it.p)])
         };
         let header = ["term", "coefficient", "SE", &effect, "p"].map(String::from).into();
-        Sheet { header, rows: self.coefficients.iter().enumerate().map(row).collect() }
+        Sheet { header, rows: self.terms(row, |name| (name.into(), vec![HIDDEN.into(); 4])) }
     }
 
     fn rows_note(&self, job: &Job) -> Option<String> {
@@ -149,6 +168,13 @@ impl Fit {
         });
         let notes = [
             self.rows_note(job),
+            when(
+                !self.hidden.is_empty(),
+                &format!(
+                    "{HIDDEN} would tell of fewer than five rows: a flag, a category or the outcome has so few. \
+                     Merge such a category, or drop its column. The model file still holds every estimate."
+                ),
+            ),
             when(model.gaps == Some(Gaps::Mean), "Gaps are filled with their column's mean."),
             when(!references.is_empty(), &format!("References: {}.", references.join(", "))),
             when(
@@ -175,7 +201,11 @@ impl Fit {
         page.heading(&title(job));
         self.sheet(job).write(page);
         self.notes(job).iter().for_each(|note| page.note(note));
-        let terms = self.coefficients.iter().skip(Self::has_intercept(job).into());
+        let shows_intercept = Self::has_intercept(job) && self.hidden.is_empty();
+        let terms = self.coefficients.iter().skip(shows_intercept.into());
+        if terms.len() == 0 {
+            return;
+        }
         page.forest(&ForestPlot {
             label: &format!(
                 "{} for one unit, or against the reference",
@@ -187,7 +217,14 @@ impl Fit {
     }
 
     pub(super) fn results(&self, job: &Job, results: &mut Map<String, Value>) {
-        let Self { coefficients, rows, left_out, events, dispersion, is_swamped } = self;
+        let Self { rows, left_out, events, dispersion, is_swamped, .. } = self;
+        let blank = |term: &str| {
+            json!({
+                "term": term, "estimate": null, "standard_error": null,
+                "low": null, "high": null, "p": null,
+            })
+        };
+        let coefficients = self.terms(|_, it| json!(it), blank);
         let references: Map<_, _> =
             references(job).into_iter().map(|(name, it)| (name, it.into())).collect();
         let fit = json!({

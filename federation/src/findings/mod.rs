@@ -4,6 +4,7 @@
 
 mod counts;
 mod fit;
+mod rounding;
 mod survival;
 mod table;
 mod text;
@@ -13,6 +14,7 @@ use serde_json::{Map, Value};
 
 pub(crate) use self::counts::{is_few, shown, shown_despite};
 pub use self::fit::{Coefficient, Fit};
+pub(crate) use self::rounding::{round_step, rounded};
 pub use self::survival::{Curve, LogRank, Point, Survival};
 pub use self::table::{Figures, Group, Table};
 pub(crate) use self::text::decimal;

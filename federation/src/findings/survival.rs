@@ -41,7 +41,8 @@ pub struct Point {
     pub low: f64,
     /// The upper end.
     pub high: f64,
-    /// The rows that are followed for longer.
+    /// The rows whose time is this or later, to the nearest five. With noise it is not rounded, and
+    /// lacks those with an event at this very time.
     pub at_risk: Option<u64>,
 }
 
@@ -74,11 +75,14 @@ impl Survival {
         };
         let row =
             |&time: &f32| (time.to_string(), self.curves.iter().map(|it| cell(it, time)).collect());
+        let figures_at = |time: &&f32| {
+            let points =
+                self.curves.iter().flat_map(|it| &it.points).filter(|it| it.time == **time);
+            points.map(|it| 1 + usize::from(it.at_risk.is_some())).sum::<usize>()
+        };
+        let fullest = times.chunks(every).filter_map(|times| times.iter().max_by_key(figures_at));
         let header = job.data.time.iter().chain(self.curves.iter().map(|curve| &curve.group));
-        Sheet {
-            header: header.cloned().collect(),
-            rows: times.iter().skip(every - 1).step_by(every).map(row).collect(),
-        }
+        Sheet { header: header.cloned().collect(), rows: fullest.map(row).collect() }
     }
 
     fn notes(&self) -> Vec<String> {
@@ -89,12 +93,12 @@ impl Survival {
                 p_value(*p)
             )
         });
-        let hidden = if self.is_noisy {
-            "is lost in the noise"
+        let (how, hidden) = if self.is_noisy {
+            ("with noise", "is lost in the noise")
         } else {
-            "would tell of fewer than five rows"
+            ("to the nearest five", "would tell of fewer than five rows")
         };
-        let key = format!("Survival (95% interval); rows still followed. {HIDDEN} {hidden}.");
+        let key = format!("Survival (95% interval); rows at risk, {how}. {HIDDEN} {hidden}.");
         [key].into_iter().chain(test).collect()
     }
 
@@ -103,22 +107,22 @@ impl Survival {
     }
 
     pub(super) fn write(&self, job: &Job, page: &mut Page) {
-        fn steps(curve: &Curve) -> Series<'_> {
-            let mut points = vec![(0.0, 1.0)];
-            for Point { time, survival, .. } in &curve.points {
-                let (time, before) = (f64::from(*time), points[points.len() - 1].1);
-                points.extend([(time, before), (time, *survival)]);
-            }
-            Series { name: &curve.group, points }
+        fn known(curve: &Curve) -> Series<'_> {
+            let points = curve.points.iter().map(|it| (f64::from(it.time), it.survival));
+            Series { name: &curve.group, points: [(0.0, 1.0)].into_iter().chain(points).collect() }
         }
         let (x_label, series) =
-            (job.data.time.as_deref().unwrap_or(""), self.curves.iter().map(steps));
+            (job.data.time.as_deref().unwrap_or(""), self.curves.iter().map(known));
         page.heading("Survival");
-        page.plot(&LinePlot {
+        page.dotted_plot(&LinePlot {
             x_label,
             y_label: "share without an event",
             series: series.collect(),
         });
+        page.note(
+            "Only the dots are estimates. The lines just join them: between two dots, the curve \
+             may fall at any time.",
+        );
         self.sheet(job).write(page);
         self.notes().iter().for_each(|note| page.note(note));
     }

@@ -17,7 +17,7 @@ pub struct Table {
     pub groups: Vec<Group>,
     /// How many further rows lack the outcome, and are left out of everything.
     pub without_outcome: Option<u64>,
-    /// The deviation of the noise in each count; 0 without an epsilon.
+    /// The deviation of the noise in each count that was summed; 0 without an epsilon.
     pub noise: f64,
 }
 
@@ -30,6 +30,8 @@ pub struct Group {
     pub rows: Option<u64>,
     /// For each feature, and then for any target or time.
     pub columns: Vec<Figures>,
+    /// The deviation of the noise in its rows, and in those of a category.
+    pub noise: f64,
 }
 
 /// One column in one group.
@@ -52,12 +54,20 @@ pub struct Figures {
 }
 
 impl Figures {
-    fn mean_cell(&self) -> String {
-        match (self.mean, self.deviation) {
-            (Some(mean), Some(it)) => format!("{} ({})", figure(mean, it, 3), figure(it, it, 3)),
-            (Some(mean), None) => format!("{} ({HIDDEN})", figure(mean, mean, 3)),
-            (None, _) => HIDDEN.into(),
+    fn mean_cell(&self, is_noisy: bool) -> String {
+        let Some(mean) = self.mean else { return HIDDEN.into() };
+        let deviation = self.deviation.map_or(HIDDEN.into(), |it| figure(it, it, 3));
+        match self.standard_error.filter(|_| is_noisy) {
+            Some(it) => format!("{} ±{} ({deviation})", figure(mean, it, 2), figure(it, it, 2)),
+            None => format!("{} ({deviation})", figure(mean, self.deviation.unwrap_or(mean), 3)),
         }
+    }
+
+    /// What the shares of a group with so many noisy `rows` are of, so that they add up.
+    fn whole(&self, rows: Option<u64>) -> Option<u64> {
+        let shown = self.categories.iter().chain([&self.missing]).flatten().sum();
+        let is_all = !self.categories.is_empty() && !self.categories.contains(&None);
+        if is_all { Some(shown) } else { rows.map(|rows| rows.max(shown)) }
     }
 
     fn median_cell(&self) -> String {
@@ -85,13 +95,28 @@ impl Figures {
 }
 
 impl Group {
-    /// A count, with its share of the group's rows.
-    fn share_cell(&self, part: Option<u64>) -> String {
-        match part.zip(self.rows) {
-            Some((part, rows @ 1..)) => {
-                format!("{part} ({:.1}%)", 100.0 * part.min(rows) as f64 / rows as f64)
+    /// A count that is made of so many `summed` ones, with any noise.
+    fn count_cell(&self, rows: Option<u64>, summed: usize) -> String {
+        match rows {
+            _ if self.noise == 0.0 => count(rows),
+            Some(rows) => format!("{rows} ±{:.0}", (self.noise * (summed as f64).sqrt()).max(1.0)),
+            None => "too few to tell".into(),
+        }
+    }
+
+    /// The same with its share, for a `part` of the column in this `place`.
+    fn share_cell(&self, place: usize, part: Option<u64>, summed: usize) -> String {
+        let (whole, decimals) = if self.noise > 0.0 {
+            (self.columns[place].whole(self.rows), 0)
+        } else {
+            (self.rows, 1)
+        };
+        let cell = self.count_cell(part, summed);
+        match part.zip(whole) {
+            Some((part, whole @ 1..)) => {
+                format!("{cell} ({:.decimals$}%)", 100.0 * part as f64 / whole as f64)
             }
-            _ => count(part),
+            _ => cell,
         }
     }
 
@@ -100,10 +125,14 @@ impl Group {
         let mut all: Vec<Value> =
             self.columns.iter().zip(&columns).map(|(it, column)| it.results(column)).collect();
         let outcome = all.split_off(job.data.features.len()).pop().map(|it| ("outcome".into(), it));
-        [("rows".into(), self.rows.into()), ("columns".into(), all.into())]
-            .into_iter()
-            .chain(outcome)
-            .collect()
+        [
+            ("rows".into(), self.rows.into()),
+            ("noise".into(), self.noise.into()),
+            ("columns".into(), all.into()),
+        ]
+        .into_iter()
+        .chain(outcome)
+        .collect()
     }
 }
 
@@ -112,10 +141,12 @@ impl Table {
         let groups = || [&self.all].into_iter().chain(&self.groups);
         let row =
             |name: String, cell: &dyn Fn(&Group) -> String| (name, groups().map(cell).collect());
-        let mut rows = vec![row("rows".into(), &|group| count(group.rows))];
+        let mut rows = vec![row("rows".into(), &|group| group.count_cell(group.rows, 1))];
         for (at, Column { name, categories, .. }) in job.described_columns().iter().enumerate() {
             rows.push(match categories.len() {
-                0 => row(format!("{name}, mean (SD)"), &|group| group.columns[at].mean_cell()),
+                0 => row(format!("{name}, mean (SD)"), &|group| {
+                    group.columns[at].mean_cell(self.noise > 0.0)
+                }),
                 _ => (name.clone(), Vec::new()),
             });
             if self.all.columns[at].quartiles[1].is_some() {
@@ -124,12 +155,13 @@ impl Table {
                 }));
             }
             for (place, category) in categories.iter().enumerate() {
-                let cell = |group: &Group| group.share_cell(group.columns[at].categories[place]);
+                let cell =
+                    |group: &Group| group.share_cell(at, group.columns[at].categories[place], 1);
                 rows.push(row(format!("  {category}"), &cell));
             }
-            if self.all.columns[at].missing.map_or(self.noise == 0.0, |missing| missing > 0) {
+            if self.all.columns[at].missing != Some(0) {
                 rows.push(row("  missing".into(), &|group| {
-                    group.share_cell(group.columns[at].missing)
+                    group.share_cell(at, group.columns[at].missing, 1 + categories.len().max(1))
                 }));
             }
         }
@@ -143,8 +175,10 @@ impl Table {
     fn caution(&self, sheet: &Sheet) -> Option<String> {
         if self.noise > 0.0 {
             return Some(format!(
-                "Every figure carries noise, a count about {:.0} up or down. {HIDDEN} is lost in it.",
-                self.noise.max(1.0)
+                "Every figure carries noise, so counts need not add up. ± is one deviation of a \
+                 count's noise, or a mean's standard error with its noise; deviations and quartiles \
+                 are rougher. \"Too few to tell\" is under three times its noise, and {HIDDEN} is lost \
+                 in it."
             ));
         }
         let hides =
@@ -161,6 +195,7 @@ impl Table {
         let rows = match self.without_outcome {
             None if self.noise == 0.0 => "Fewer than five".into(),
             None | Some(0) => return None,
+            Some(rows) if self.noise > 0.0 => format!("About {rows}"),
             Some(rows) => rows.to_string(),
         };
         Some(format!("{rows} further rows have no outcome, and are left out."))

@@ -14,6 +14,14 @@ pub fn figure(value: f64, scale: f64, digits: i32) -> String {
     }
 }
 
+/// The number with this natural `logarithm`, to two digits, even if no float can hold it.
+pub fn exponential(logarithm: f64) -> String {
+    let decades = logarithm / std::f64::consts::LN_10;
+    // From 9.95, the digits round up to the next power.
+    let power = (decades - 0.995_f64.log10()).floor();
+    format!("{:.1}e{power}", libm::exp10(decades - power))
+}
+
 pub fn count(count: Option<u64>) -> String {
     count.map_or(HIDDEN.into(), |count| count.to_string())
 }
@@ -60,4 +68,15 @@ impl Sheet {
 /// An `f32` as the decimal that it was read from.
 pub fn decimal(value: f32) -> f64 {
     value.to_string().parse().unwrap_or(value.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_huge_or_tiny_ratio_is_short() {
+        let logarithms = [99_990_f64.ln(), 0.000_25_f64.ln(), 1000.0];
+        assert_eq!(logarithms.map(exponential), ["1.0e5", "2.5e-4", "2.0e434"]);
+    }
 }

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::estimate::{self, Estimate, Sampled};
 use super::ranking::{Bin, Ranking, risk};
+use crate::findings::is_few;
 
 /// The curve has at most this many groups, each of at least this many rows and deviations of noise.
 const GROUPS: f64 = 10.0;
@@ -75,19 +76,26 @@ pub(super) fn slope(ranking: &Ranking) -> Option<Sampled> {
     None
 }
 
+/// A point and its interval give a group's rows of each class back, so without noise none has a few.
 pub(super) fn curve(ranking: &Ranking, noise: f64) -> Vec<Group> {
     let mut left: f64 = ranking.bins.iter().map(rows).sum();
     let least = (left / GROUPS).floor().max(GROUP_ROWS).max(GROUP_DEVIATIONS * noise);
     let (mut groups, mut first, mut held) = (Vec::new(), 0, 0.0);
+    let (mut counts, mut later) = ([0.0; 2], ranking.totals());
     for (place, bin) in ranking.bins.iter().enumerate() {
+        counts = [0, 1].map(|class| counts[class] + bin.rows[class]);
+        later = [0, 1].map(|class| later[class] - bin.rows[class]);
         (held, left) = (held + rows(bin), left - rows(bin));
+        if noise == 0.0 && counts.into_iter().chain(later).any(is_few) {
+            continue;
+        }
         let is_last = place + 1 == ranking.bins.len();
         if held >= least && left >= least / 2.0 || is_last && held >= GROUP_ROWS / 2.0 {
             let bins = &ranking.bins[first..=place];
-            let counts = [1, 0].map(|class| bins.iter().map(|bin| bin.rows[class]).sum());
-            let observed = Estimate::share(counts, noise * (bins.len() as f64).sqrt());
+            let observed =
+                Estimate::share([counts[1], counts[0]], noise * (bins.len() as f64).sqrt());
             groups.extend(observed.map(|observed| Group { predicted: mean_of(bins), observed }));
-            (first, held) = (place + 1, 0.0);
+            (first, held, counts) = (place + 1, 0.0, [0.0; 2]);
         }
     }
     groups

@@ -63,10 +63,12 @@ pub enum Measure {
 pub struct Measures {
     /// Those that got an answer, where that is known.
     pub rows: Option<u64>,
-    /// Those that did not.
+    /// Those that did not; 0 if the `rows` are hidden.
     pub unanswered: u64,
     /// Whether it comes from sums with noise. The intervals include that.
     pub is_noisy: bool,
+    /// Whether figures are left out because they would tell of a few rows.
+    pub has_hidden: bool,
     /// Those that apply, and that there are enough rows for.
     pub estimates: BTreeMap<Measure, Estimate>,
     /// A classifier's answers.
@@ -141,11 +143,7 @@ impl Measures {
     /// Of a model of survival.
     pub fn of_pairs(pairs: &Pairs) -> Self {
         let concordance = Noisy::exact(pairs).estimate(|pairs| pairs.concordance());
-        Self { rows: Some(pairs.rows as u64), ..Self::of_concordance(concordance) }
-    }
-
-    pub(crate) fn of_concordance(concordance: Option<Estimate>) -> Self {
-        let mut measures = Self::default();
+        let mut measures = Self { rows: Some(pairs.rows as u64), ..Self::default() };
         measures.set(Measure::Concordance, concordance.map(Estimate::of_a_share));
         measures
     }

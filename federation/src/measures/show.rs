@@ -84,7 +84,7 @@ impl Measures {
         let mut object: Map<_, _> =
             self.metrics().into_iter().map(|(key, it)| (key, it.into())).collect();
         object.insert("rows".into(), self.rows.into());
-        object.insert("unanswered".into(), self.unanswered.into());
+        object.insert("unanswered".into(), self.rows.map(|_| self.unanswered).into());
         object.extend(self.confusion.as_ref().map(|it| ("confusion".into(), json!(it.counts))));
         let point = |&[alarmed, found]: &[f64; 2]| json!({ "specificity": 1.0 - alarmed, "sensitivity": found });
         let group = |Group { predicted, observed }: &Group| {
@@ -111,7 +111,10 @@ fn table(columns: &[Column]) -> Vec<(String, Vec<String>)> {
         |it: &Measures, rows: u64| format!("{}{rows}", if it.is_noisy { "about " } else { "" });
     let mut rows = vec![("Rows".into(), cells(&|it| Some(count(it, it.rows?))))];
     if columns.iter().any(|(_, it)| it.unanswered > 0) {
-        rows.push(("Rows without an answer".into(), cells(&|it| Some(count(it, it.unanswered)))));
+        rows.push((
+            "Rows without an answer".into(),
+            cells(&|it| it.rows.map(|_| count(it, it.unanswered))),
+        ));
     }
     let known: BTreeSet<_> = columns.iter().flat_map(|(_, it)| it.estimates.keys()).collect();
     for measure in known {

@@ -107,3 +107,16 @@ fn no_step_of_a_curve_stands_for_a_few_rows() {
     assert!(roc.len() > 10 && roc.windows(2).all(|step| rows_in(step) > 4.99), "{roc:?}");
     assert_eq!(calibration.len(), 3);
 }
+
+#[test]
+fn no_point_of_a_calibration_curve_has_a_few_events() {
+    let shares = |every: u32| {
+        let rows =
+            Vec::from_iter((0..200).map(|row| (f64::from(row) / 50.0, row % every == every - 1)));
+        let groups = Measures::default().with_ranking(ranking(&rows)).calibration;
+        Vec::from_iter(groups.iter().map(|it| it.observed.value))
+    };
+    // Groups of twenty rows would have two events each.
+    assert_eq!(shares(10), [0.1; 4]);
+    assert!(shares(1).len() == 10 && shares(50).is_empty());
+}

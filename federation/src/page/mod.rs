@@ -105,12 +105,17 @@ impl Page {
 
     /// Draws it across the page.
     pub fn plot(&mut self, plot: &LinePlot) {
-        self.svg(plot.to_svg(plot::Scale::Linear));
+        self.svg(plot.to_svg(plot::Scale::Linear, false));
+    }
+
+    /// The same with a dot at each point, where nothing is known between them.
+    pub fn dotted_plot(&mut self, plot: &LinePlot) {
+        self.svg(plot.to_svg(plot::Scale::Linear, true));
     }
 
     /// The same for positive values, with a tick at each power of ten.
     pub fn logarithmic_plot(&mut self, plot: &LinePlot) {
-        self.svg(plot.to_svg(plot::Scale::Logarithmic));
+        self.svg(plot.to_svg(plot::Scale::Logarithmic, false));
     }
 
     /// Draws them across the page.

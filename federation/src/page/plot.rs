@@ -39,11 +39,14 @@ impl Series<'_> {
 }
 
 impl LinePlot<'_> {
-    pub(super) fn to_svg(&self, scale: Scale) -> String {
+    pub(super) fn to_svg(&self, scale: Scale, has_dots: bool) -> String {
         let points = self.series.iter().flat_map(Series::finite);
         let mut frame = Frame::new([WIDTH, HEIGHT], [self.x_label, self.y_label], scale, points);
         for (place, series) in self.series.iter().enumerate() {
             frame.line(series.finite(), &stroke(place));
+            for (x, y) in series.finite().filter(|_| has_dots) {
+                frame.svg += &dot(frame.across.place(x), frame.up.place(y), 3, colour(place));
+            }
         }
         frame.finish() + &legend(self.series.iter().map(|series| series.name).enumerate())
     }
@@ -127,6 +130,10 @@ pub(super) fn legend<'a>(lines: impl Iterator<Item = (usize, &'a str)>) -> Strin
         format!("<span><svg viewBox=\"0 0 30 10\">{piece}</svg>{}</span>", html(name))
     };
     format!("<figcaption>{}</figcaption>\n", lines.map(entry).collect::<String>())
+}
+
+pub(super) fn dot(x: f64, y: f64, radius: u8, colour: &str) -> String {
+    format!("<circle cx=\"{x:.1}\" cy=\"{y:.1}\" r=\"{radius}\" fill=\"{colour}\"/>")
 }
 
 pub(super) fn text(x: f64, y: f64, anchor: &str, text: &str) -> String {

@@ -57,6 +57,8 @@ pub struct Report {
     pub test: Option<TestResult>,
     /// Over the rows that the folds held out, under the chosen setting.
     pub folds: Option<Measures>,
+    /// Which folds had no proper fit, under any setting, and why.
+    pub flawed_folds: Vec<String>,
     /// How that was chosen.
     pub choice: Option<Choice>,
     /// The sums that have been taken.
@@ -172,6 +174,12 @@ impl Report {
     /// The test's result, if a model was tested.
     pub fn measures(&self) -> Option<&Measures> {
         if let Some(TestResult::Model(measures)) = &self.test { Some(measures) } else { None }
+    }
+
+    fn fold_warnings(&self) -> impl Iterator<Item = String> {
+        let warning =
+            |flaw| format!("Cross-validation is distorted by extreme predictions {flaw}.");
+        self.flawed_folds.iter().map(warning)
     }
 
     pub(crate) fn count_sum(&mut self, &Step { purpose, words, .. }: &Step) {

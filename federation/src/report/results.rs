@@ -31,6 +31,9 @@ impl Outcome {
                 .map(|(key, it)| (key.into(), it)),
         );
         results.extend(report.choice.as_ref().map(|choice| ("settings".into(), choice.to_json())));
+        if !report.flawed_folds.is_empty() {
+            results.insert("flawed_folds".into(), json!(report.flawed_folds));
+        }
         if !report.shortfalls.is_empty() {
             results.insert("shortfalls".into(), json!(report.shortfalls));
         }

@@ -79,6 +79,13 @@ fn variables(job: &Job, page: &mut Page) {
         page.subheading("Variables");
         page.listing(&["Column", "Role", "Values"], &rows);
     }
+    if !data.ranges.is_empty() {
+        page.note(match job.epsilon() {
+            Some(_) => "Any value outside its column's range was cut to that range. Only its own site was told of it.",
+            None if job.model.kind.is_statistical() => "Every training value lies within its column's range.",
+            None => "Any value outside its column's range is in Table 1 as it stands. Only its own site was told of it.",
+        });
+    }
 }
 
 fn settings(job: &Job, page: &mut Page) {

@@ -1,5 +1,7 @@
 //! A job's main results, for a terminal.
 
+use tacita_data::escape::terminal;
+
 use super::{Outcome, validation};
 use crate::Schedule;
 
@@ -18,6 +20,7 @@ impl Outcome {
         lines.extend(self.report.epsilon_spent.map(spent));
         lines.extend(report.agreement.map(agreement));
         lines.extend(validation::lines(self, schedule));
+        lines.extend(report.fold_warnings().map(|warning| terminal(&warning).into()));
         lines
     }
 }

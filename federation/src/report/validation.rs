@@ -38,6 +38,19 @@ fn folds(report: &Report) -> Option<&Measures> {
     report.folds.as_ref()
 }
 
+fn hiding_note(measures: &Measures) -> Option<String> {
+    let note = match measures.rows {
+        Some(_) => {
+            "The confusion matrix has a count under five, so it is left out, with the figures that would give that away."
+        }
+        None => {
+            "The number of rows could give away a count under five, so it is left out, and figures are rounded to \
+                 about a standard error. Any figure that rests on so few rows is left out too."
+        }
+    };
+    measures.has_hidden.then(|| note.into())
+}
+
 pub(super) fn lines(outcome: &Outcome, schedule: &Schedule) -> Vec<String> {
     let (job, mut lines) = (schedule.job(), Vec::new());
     if let Some(choice) = &outcome.shared().choice {
@@ -57,6 +70,7 @@ pub(super) fn lines(outcome: &Outcome, schedule: &Schedule) -> Vec<String> {
         format!("cross-validation in {} folds:", job.training.folds.unwrap_or(0)),
         folds,
     );
+    lines.extend(folds(outcome.shared()).and_then(hiding_note));
     for (_, place, report) in sources(outcome, schedule) {
         let confusion = report.measures().and_then(|it| it.confusion.as_ref());
         lines.extend(confusion.iter().flat_map(|it| it.lines(&job.data.classes, place)));
@@ -114,6 +128,7 @@ pub(super) fn write(outcome: &Outcome, schedule: &Schedule, page: &mut Page) {
         "The training rows were dealt into {count} folds. Each row was scored by a model that was \
          made without its fold, and the final model was then made from all rows."
     ));
+    report.fold_warnings().for_each(|warning| page.text(&warning));
     if let Some(choice) = &report.choice {
         let row = |[name, figure, mark]: [String; 3]| (name, vec![Cell::from(figure), mark.into()]);
         page.table(
@@ -151,6 +166,7 @@ fn write_measures(columns: &[Column], job: &Job, page: &mut Page) {
             "Intervals include the noise, and a figure that it would drown is left out.".into(),
         );
     }
+    notes.extend(hiding_note(first));
     if !notes.is_empty() {
         page.note(&notes.join(" "));
     }

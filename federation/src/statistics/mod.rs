@@ -5,6 +5,7 @@
 mod description;
 mod distributions;
 mod matrix;
+mod precision;
 mod regression;
 mod scaled;
 

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::looks::{self, Look};
 use super::scored::unspoilt;
-use super::{Question, Run, Stage, Subject, Task, Validated, totals};
+use super::{Question, Run, Stage, Subject, Task, Validated, hiding, totals};
 use crate::algorithm::{Leader, Sum};
 use crate::measures::{Measure, Measures};
 use crate::report::Choice;
@@ -38,6 +38,8 @@ struct State {
     scorers: Vec<Vec<u8>>,
     chosen_scorers: Vec<Vec<u8>>,
     chosen: usize,
+    /// Why folds under the setting in hand have no proper fit.
+    flaws: Vec<String>,
     /// For each setting so far.
     trials: Vec<Measures>,
     /// The latest of the assessment in hand, with its number.
@@ -67,6 +69,8 @@ impl ValidatingLeader {
             let scorer =
                 self.inner()?.scorer().map_err(|error| self.validated.locate(done, error))?;
             self.state.scorers.push(scorer);
+            let flaw = self.inner()?.flaw().map(Error::Data);
+            self.state.flaws.extend(flaw.map(|it| self.validated.locate(done, it).to_string()));
         }
         self.inner =
             run.map(|run| self.validated.algorithm(run).clone().leader(None)).transpose()?;
@@ -120,8 +124,13 @@ impl ValidatingLeader {
     }
 
     /// Keeps the best setting so far, or the first of equals.
-    fn weigh(&mut self, trial: Option<Measures>, report: &mut Report) {
+    fn weigh(&mut self, mut trial: Option<Measures>, report: &mut Report) {
         let state = &mut self.state;
+        let flaws = std::mem::take(&mut state.flaws);
+        // A few scores without bound would decide it.
+        if let Some(trial) = trial.as_mut().filter(|_| !flaws.is_empty()) {
+            trial.estimates.remove(&Measure::CalibrationSlope);
+        }
         state.trials.push(trial.clone().unwrap_or_default());
         let is_known = |(measure, _): &(Measure, bool)| {
             state.trials.iter().any(|it| it.value(*measure).is_some())
@@ -129,13 +138,18 @@ impl ValidatingLeader {
         let (measure, is_more_better) = MERITS.into_iter().find(is_known).unwrap_or(MERITS[0]);
         let merit =
             |trial: &Measures| trial.value(measure).map(|it| if is_more_better { it } else { -it });
+        report.flawed_folds.extend(flaws);
+        let published =
+            |trial: &Measures| hiding::published(trial, report.statistics.table.as_ref());
         let (setting, scorers) = (state.trials.len() - 1, std::mem::take(&mut state.scorers));
         if setting == 0 || merit(&state.trials[setting]) > merit(&state.trials[state.chosen]) {
-            (state.chosen, state.chosen_scorers, report.folds) = (setting, scorers, trial);
+            (state.chosen, state.chosen_scorers, report.folds) =
+                (setting, scorers, trial.as_ref().map(published));
         }
         let settings = self.validated.settings.iter().zip(&state.trials);
-        let merits = settings
-            .map(|(setting, it)| (setting.name.clone(), it.estimates.get(&measure).copied()));
+        let merits = settings.map(|(setting, it)| {
+            (setting.name.clone(), published(it).estimates.get(&measure).copied())
+        });
         report.choice = (!self.validated.job.choose.is_empty()).then(|| Choice {
             measure,
             merits: merits.collect(),

@@ -4,6 +4,7 @@
 //! Each setting is assessed on the rows that its folds held out, and the final model on the test rows.
 
 mod folds;
+mod hiding;
 mod leader;
 mod looks;
 mod member;

@@ -17,7 +17,7 @@ const CLASSES: &str = "model.kind = 'logistic'\n[data]\nlabel = 'y'\nclasses = [
 const NUMBERS: &str = "model.kind = 'linear'\n[data]\ntarget = 'y'\nranges.y = [-5, 5]";
 const SURVIVAL: &str = "model.kind = 'cox'\n[data]\ntime = 'y'\nevent = 'e'\nranges.y = [0, 9]";
 
-/// Noise is up to each test, so the kind need not allow an epsilon.
+/// Noise is up to each test, so the job needs none of an epsilon's other keys.
 fn job(data: &str, is_private: bool) -> Job {
     let text = format!("name = 't'\n{data}\nfeatures = ['a']");
     let mut job = Job::parse(&text, Path::new("")).unwrap();
@@ -146,10 +146,11 @@ fn intervals_for_numbers_and_survival_cover_the_truth_with_and_without_noise() {
     };
     type Draw = fn(usize, &mut StdRng) -> [Scored; 1];
     let mut random = StdRng::seed_from_u64(3);
-    for (data, draw, measure) in
-        [(NUMBERS, errors as Draw, Measure::Rmse), (SURVIVAL, lives, Measure::Concordance)]
-    {
-        for noise in [0.0, 0.5 * UNIT, 6.0 * UNIT] {
+    for (data, draw, measure, noises) in [
+        (NUMBERS, errors as Draw, Measure::Rmse, &[0.0, 0.5 * UNIT, 6.0 * UNIT][..]),
+        (SURVIVAL, lives, Measure::Concordance, &[0.0]),
+    ] {
+        for &noise in noises {
             let job = job(data, noise > 0.0);
             let truth = totals::own(&job, &draw(100_000, &mut random)).unwrap();
             assert_covered(&truth, &[measure], || {
@@ -175,14 +176,13 @@ proptest! {
         mut cuts in prop::collection::vec(-50.0..50_f32, 0..5),
     ) {
         cuts.sort_by(f32::total_cmp);
-        for data in [CLASSES, NUMBERS, SURVIVAL] {
+        for data in [CLASSES, NUMBERS] {
             let (job, mut unused) = (job(data, true), StdRng::seed_from_u64(0));
             let [with, without] = [&rows[..], &rows[1..]].map(|rows| {
                 let (times, events): (Vec<f32>, Vec<bool>) = rows.iter().map(|row| (f32::from(row.1), row.2)).unzip();
                 let targets = match data {
                     CLASSES => Targets::Classes(events.into_iter().map(u32::from).collect()),
-                    NUMBERS => Targets::Numbers(times),
-                    _ => Targets::Survival { times, events },
+                    _ => Targets::Numbers(times),
                 };
                 scored(rows.iter().map(|row| row.0).collect(), targets)
             });

@@ -11,22 +11,20 @@ const COUNT_WEIGHT: f64 = 0.25;
 const DEVIATIONS: f64 = 4.0;
 
 pub(super) fn step(job: &Job, is_test: bool, share: f64, request_bytes: usize) -> Step {
-    let exact =
-        |totals: usize| if job.epsilon().is_some() { 2 } else { (totals + 1) * wide::WORDS };
     let (purposes, words, sensitivity) = match job.aim() {
         Aim::Number => (
             ["the folds' errors on the held-out rows", "the final model's errors on the test rows"],
-            exact(Residuals::TOTALS),
-            (1.0 + COUNT_WEIGHT * COUNT_WEIGHT).sqrt() * UNIT,
+            if job.epsilon().is_some() { 2 } else { (Residuals::TOTALS + 1) * wide::WORDS },
+            Some((1.0 + COUNT_WEIGHT * COUNT_WEIGHT).sqrt() * UNIT),
         ),
-        // See `weighted_pairs`; each of its two words may also be rounded the other way.
+        // No model of survival takes an epsilon.
         Aim::Survival => (
             [
                 "the pairs of held-out rows that the folds put in the right and the wrong order",
                 "the pairs of test rows that the final model puts in the right and the wrong order",
             ],
-            exact(Pairs::TOTALS),
-            1.25_f64.sqrt() * UNIT + 4.0,
+            (Pairs::TOTALS + 1) * wide::WORDS,
+            None,
         ),
         Aim::Class | Aim::Nothing => (
             [
@@ -34,11 +32,14 @@ pub(super) fn step(job: &Job, is_test: bool, share: f64, request_bytes: usize) -
                 "the final model's right and wrong answers on the test rows, class by class",
             ],
             Confusion::words(job.data.classes.len()),
-            std::f64::consts::SQRT_2,
+            Some(std::f64::consts::SQRT_2),
         ),
     };
-    Step::new(purposes[usize::from(is_test)], Width::U64, words + GUARDS, request_bytes)
-        .exposed(share, sensitivity)
+    let step = Step::new(purposes[usize::from(is_test)], Width::U64, words + GUARDS, request_bytes);
+    match sensitivity {
+        Some(sensitivity) => step.exposed(share, sensitivity),
+        None => step,
+    }
 }
 
 pub(super) fn term(job: &Job, parts: &[Scored], secret: &mut SecretRng) -> Vec<u64> {
@@ -47,8 +48,7 @@ pub(super) fn term(job: &Job, parts: &[Scored], secret: &mut SecretRng) -> Vec<u
     match (job.aim(), job.epsilon()) {
         (Aim::Number, None) => exact(&residuals(parts).totals()),
         (Aim::Number, Some(_)) => clipped_errors(job, parts).into(),
-        (Aim::Survival, None) => exact(&pairs(parts).totals()),
-        (Aim::Survival, Some(_)) => weighted_pairs(parts).into(),
+        (Aim::Survival, _) => exact(&pairs(parts).totals()),
         (Aim::Class | Aim::Nothing, _) => counts(job, parts),
     }
 }
@@ -70,21 +70,10 @@ pub(super) fn read(job: &Job, sum: &[u64], noise: f64) -> Option<Measures> {
         return Some(Measures { unanswered: unanswered as u64, ..measures });
     }
     let (numbers, noise) = (fractions(sum), noise / UNIT);
-    if job.aim() == Aim::Number {
-        let span = span(job);
-        let read = |it: &[f64]| Residuals::from_squares(it[0] / COUNT_WEIGHT, it[1] * span * span);
-        return (numbers[0] > DEVIATIONS * noise)
-            .then(|| Measures::of_noisy_residuals(&Noisy::new(&numbers, noise, read)));
-    }
-    let concordance = Noisy::new(&numbers, noise, |it| [it[0], it[0] + it[1]]).estimate(
-        |&[concordant, weight]| {
-            // The weight is about the number of events, and each one's share of right pairs varies so.
-            let share = concordant / weight;
-            Some((share, (share * (1.0 - share)).max(0.0) / (3.0 * weight)))
-        },
-    );
-    (numbers[0] + numbers[1] > DEVIATIONS * noise)
-        .then(|| Measures { is_noisy: true, ..Measures::of_concordance(concordance) })
+    let span = span(job);
+    let read = |it: &[f64]| Residuals::from_squares(it[0] / COUNT_WEIGHT, it[1] * span * span);
+    (numbers[0] > DEVIATIONS * noise)
+        .then(|| Measures::of_noisy_residuals(&Noisy::new(&numbers, noise, read)))
 }
 
 /// What a site finds of its own rows, without noise.
@@ -152,13 +141,4 @@ fn pairs(parts: &[Scored]) -> Pairs {
         }
     }
     pairs
-}
-
-/// The concordant and the discordant pairs, each over the `n` rows that they are among. A further row
-/// adds at most `n` pairs, so under 1 to both together; the larger divisor takes under a half from them.
-fn weighted_pairs(parts: &[Scored]) -> [u64; 2] {
-    parts.chunks(1).map(pairs).fold([0; 2], |[concordant, discordant], it| {
-        let weighted = |twice: f64| units(twice / 2.0 / it.rows.max(1.0));
-        [concordant + weighted(it.concordant), discordant + weighted(it.comparable - it.concordant)]
-    })
 }

@@ -200,7 +200,8 @@ fn a_curve_is_kaplan_and_meiers_and_has_no_step_of_a_few_events() {
     let points = &outcome.report.statistics.survival.as_ref().unwrap().curves[0].points;
     assert_eq!(
         points.iter().map(|it| (it.time, it.at_risk)).collect::<Vec<_>>(),
-        [(1.0, Some(60)), (3.0, Some(53))]
+        [(1.0, Some(90)), (3.0, Some(60))],
+        "90 and 58 rows have these times or later ones"
     );
     // 80/90, and that times 53/60, to 0.02: one event takes 0.010 and then 0.014.
     assert_eq!([points[0].survival, points[1].survival], [0.88, 0.78]);
@@ -227,7 +228,7 @@ fn a_curve_does_not_count_a_group_whose_size_is_hidden() {
         exact(&data, "kind = 'summary'\ntimes = [1]", &rows).unwrap().report.statistics;
     assert_eq!(statistics.table.unwrap().all.columns[1].categories, [None, Some(50)]);
     let curves = statistics.survival.unwrap().curves;
-    assert_eq!([0, 1].map(|group| curves[group].points[0].at_risk), [None, Some(25)]);
+    assert_eq!([0, 1].map(|group| curves[group].points[0].at_risk), [None, Some(50)]);
 }
 
 #[test]
@@ -312,4 +313,132 @@ fn jobs_that_cannot_be_meant_are_refused() {
     }
     let error = exact(TIMES, "kind = 'cox'", &columns(&[0, 1, 2, 3])).err().unwrap().to_string();
     assert!(error.contains("column \"y\": 2 is neither 1"), "{error}");
+}
+
+#[test]
+fn no_estimate_rests_on_a_few_rows() {
+    let hidden = |data: &str, model: &str, cells: fn(usize) -> Vec<f32>| {
+        let row =
+            |(number, row): (usize, Vec<f32>)| [&row[..1], &cells(number), &row[1..]].concat();
+        let rows: Vec<_> = columns(&[0, 3]).into_iter().enumerate().map(row).collect();
+        let job = parse(&format!("{TARGET}\n{data}"), &format!("kind = 'linear'\n{model}"), OPEN)
+            .unwrap();
+        let results = study(&job, &rows).unwrap().results(&Schedule::federated(&job).unwrap());
+        let terms = results["coefficients"].as_array().unwrap();
+        assert_eq!(terms[1]["term"], "a");
+        Vec::from_iter(terms.iter().map(|it| it["estimate"].is_null()))
+    };
+    let three = |number: usize| {
+        [number > 40, (1..=40).contains(&number), number == 0].map(f32::from).to_vec()
+    };
+    let data = "categories.b = ['A', 'B', 'C']";
+    assert_eq!(hidden(data, "", three), [true, false, true, true]);
+    let four = |number: usize| {
+        [45..90, 15..45, 1..15, 0..1].map(|rows| f32::from(rows.contains(&number))).to_vec()
+    };
+    assert_eq!(
+        hidden("categories.b = ['A', 'B', 'C', 'D']", "", four),
+        [true, false, false, true, true]
+    );
+    assert_eq!(hidden(data, "reference.b = 'C'", three), [true, false, true, true]);
+    assert_eq!(hidden("", "", |number| vec![f32::from(number < 4)]), [true, false, true]);
+    assert_eq!(hidden("", "", |number| vec![f32::from(number < 5)]), [false; 3]);
+
+    let mut rows = columns(&[0, 1, 4]);
+    rows.iter_mut().enumerate().for_each(|(number, row)| row[2] = f32::from(number < 4));
+    assert!(coefficients(&exact(CLASSES, "kind = 'logistic'", &rows).unwrap()).is_empty());
+}
+
+#[test]
+fn separation_in_a_fold_is_named_and_gives_no_slope() {
+    let mut rows = columns(&[0, 1, 4]);
+    let only = rows.iter().position(|row| row[2] == 1.0).unwrap();
+    for (number, row) in rows.iter_mut().enumerate() {
+        row[1] = f32::from(number == only || (row[2] == 0.0 && number < 30));
+    }
+    let report = exact(CLASSES, "kind = 'logistic'\n[training]\nfolds = 5", &rows).unwrap().report;
+    let [flaw] = &report.flawed_folds[..] else { panic!("{:?}", report.flawed_folds) };
+    assert!(flaw.contains("of 5: separation") && flaw.contains("\"b\""), "{flaw}");
+    let measures = report.folds.unwrap().to_json();
+    assert!(measures.contains_key("auroc") && !measures.contains_key("calibration_slope"));
+}
+
+#[test]
+fn a_noisy_table_shows_its_noise_and_no_median_of_a_flag() {
+    let job = parse(&format!("{TARGET}\n{RANGES}"), "kind = 'summary'", NOISE).unwrap();
+    let rows: Vec<_> = (0..3000).map(arithmetic).map(|it| vec![it[0], it[1], it[3]]).collect();
+    let statistics = study(&job, &rows).unwrap().report.statistics;
+    let lines = statistics.lines(&job);
+    assert!(lines[1..3].iter().all(|line| line.contains('±')), "{lines:?}");
+    assert!(lines.concat().contains("too few to tell"), "{lines:?}");
+    let columns = statistics.table.unwrap().all.columns;
+    assert_eq!([0, 1].map(|at| columns[at].quartiles[1].is_some()), [true, false]);
+}
+
+#[test]
+fn exact_statistics_refuse_a_value_outside_its_range() {
+    let screen = |privacy, a: f32, y: f32| {
+        let job = parse(&format!("{TARGET}\n{RANGES}"), "kind = 'linear'", privacy).unwrap();
+        let rows = Rows::new(2, vec![50.0, 0.0, 60.0, 1.0, a, 1.0]);
+        let examples = Examples::with_outcomes(&job, rows, &[1.0, 2.0, y]).unwrap();
+        examples.screen(&job).map_err(|error| error.to_string())
+    };
+    assert!(screen(OPEN, 9999.0, 3.0).unwrap_err().starts_with("column \"a\": 1 of its 3"));
+    assert!(screen(OPEN, 70.0, 99.0).unwrap_err().starts_with("column \"y\": 1 of its 3"));
+    assert!(screen(OPEN, 70.0, 3.0).is_ok() && screen(NOISE, 9999.0, 3.0).is_ok());
+}
+
+#[test]
+fn a_column_that_single_precision_blurs_is_refused() {
+    let cases = [
+        (20_240_101.0, 1.0, true),
+        (1.7e9, 50.0, true),
+        (1.7e9, 1.0, true),
+        (202_401.0, 1.0, false),
+        (0.1, 0.0, false),
+    ];
+    for (first, step, is_refused) in cases {
+        let rows =
+            Vec::from_iter((0..90).map(|row| vec![first + step * (row % 5) as f32, 1.0, 2.0]));
+        let error = exact(TARGET, "kind = 'summary'", &rows).err().map(|it| it.to_string());
+        assert_eq!(error.is_some(), is_refused, "{first}");
+        assert!(error.is_none_or(|it| it.starts_with("column \"a\": its values are so large")));
+    }
+}
+
+#[test]
+fn two_dates_that_differ_by_days_are_refused_however_many_years_they_span() {
+    let row = |row: u32| {
+        let [_, _, days, count, _] = arithmetic(row);
+        let admitted = (20_100_101 + row % 13 * 10_000) as f32;
+        vec![admitted, admitted + days, count]
+    };
+    let rows = Vec::from_iter((0..90).map(row));
+    assert!(exact(TARGET, "kind = 'summary'", &rows).is_ok());
+    let error = exact(TARGET, "kind = 'linear'", &rows).err().unwrap().to_string();
+    assert!(error.starts_with("column \"a\": its values are so large"), "{error}");
+}
+
+#[test]
+fn a_plot_draws_no_level_stretch_over_hidden_points() {
+    let fates = [(1.0, 1.0, 10), (2.0, 1.0, 2), (3.0, 1.0, 28), (4.0, 0.0, 50)];
+    let rows = fates.map(|(time, event, rows)| vec![vec![1.0, 1.0, time, event]; rows]).concat();
+    let job = parse(TIMES, "kind = 'summary'\ntimes = [1, 2, 3]", OPEN).unwrap();
+    let page = study(&job, &rows).unwrap().to_html(&Schedule::federated(&job).unwrap());
+    let line = page.split("class=\"line\" d=\"M").nth(1).unwrap().split(['L', '"']).nth(1).unwrap();
+    let heights = Vec::from_iter(line.split_whitespace().map(|it| it.split_once(',').unwrap().1));
+    assert!(heights.len() == 3 && heights.windows(2).all(|two| two[0] != two[1]), "{line}");
+    assert_eq!(page.matches("<circle").count(), 3);
+}
+
+#[test]
+fn folds_tell_no_count_of_gaps_that_table_1_hides() {
+    let rows_of_folds = |gaps: usize| {
+        let mut rows = columns(&[0, 1, 3]);
+        rows[..10].iter_mut().for_each(|row| row[0] = f32::NAN);
+        rows[10..][..gaps].iter_mut().for_each(|row| row[1] = f32::NAN);
+        let report = exact(TARGET, "kind = 'linear'\n[training]\nfolds = 2", &rows).unwrap().report;
+        report.folds.map(|it| (it.rows, it.unanswered)).unwrap()
+    };
+    assert_eq!([2, 5].map(rows_of_folds), [(None, 0), (Some(75), 15)]);
 }

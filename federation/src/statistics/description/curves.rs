@@ -4,10 +4,11 @@
 //! on the grid, the curve is Kaplan and Meier's.
 
 use super::log_rank::Contrast;
-use super::rounding::{round_step, rounded};
 use super::tally::{self, Tally};
 use crate::algorithm::Sum;
-use crate::findings::{Curve, Point, Survival, Table, is_few, shown, shown_despite};
+use crate::findings::{
+    Curve, Point, Survival, Table, is_few, round_step, rounded, shown, shown_despite,
+};
 use crate::job::MAX_TIMES;
 use crate::statistics::distributions::NORMAL_REACH;
 use crate::statistics::scaled::{self, Totals};
@@ -34,9 +35,10 @@ fn counts(job: &Job, times: usize) -> usize {
     groups(job) * (FATES * times + 1)
 }
 
+/// Without noise, the counts are followed by each group's events right at each time, and the test.
 pub fn words(job: &Job, times: usize) -> usize {
-    let test = if job.epsilon().is_some() { 0 } else { Contrast::numbers(groups(job)) };
-    counts(job, times) + test * wide::WORDS
+    let exact = groups(job) * times + Contrast::numbers(groups(job)) * wide::WORDS;
+    counts(job, times) + if job.epsilon().is_some() { 0 } else { exact }
 }
 
 /// The job's times, or round ones up to the end of its range or of nearly all follow-up.
@@ -94,6 +96,14 @@ impl Followed {
         }
         let mut words = vec![0; counts(job, times.len())];
         places.for_each(|place| words[place] += 1);
+        let mut ties = vec![0; groups(job) * times.len()];
+        for row in self.0.iter().filter(|row| row.is_event) {
+            let interval = times.partition_point(|&end| end < row.time);
+            if times.get(interval) == Some(&row.time) {
+                ties[row.group * times.len() + interval] += 1;
+            }
+        }
+        words.extend(ties);
         words.extend(wide::encode(self.contrast(groups(job)).0, secret));
         Ok(Words::U64(words))
     }
@@ -116,6 +126,8 @@ impl Followed {
 /// One interval of one group.
 struct Interval {
     events: f64,
+    /// The rows that are censored right at its end.
+    at_end: f64,
     at_risk: f64,
     /// The rows that are followed beyond it.
     later: f64,
@@ -128,7 +140,7 @@ fn intervals(counts: &[f64]) -> Vec<Interval> {
     let interval = |&[events, inside, at_end]: &[f64; FATES]| {
         let at_risk = later - inside / 2.0;
         (later, later_counts) = (later - events - inside - at_end, later_counts - FATES as f64);
-        Interval { events, at_risk, later, later_counts }
+        Interval { events, at_end, at_risk, later, later_counts }
     };
     counts.as_chunks().0.iter().map(interval).collect()
 }
@@ -143,19 +155,21 @@ impl Interval {
 
 pub fn read(job: &Job, times: &[f32], sum: Sum, table: &Table) -> Survival {
     let (cells, groups) = (counts(job, times.len()), groups(job));
-    let (counts, noise, contrast) = if job.epsilon().is_some() {
+    let (counts, ties, noise, contrast) = if job.epsilon().is_some() {
         let (counts, noise) = scaled::read(sum);
-        (counts, noise, None)
+        (counts, vec![0.0; groups * times.len()], noise, None)
     } else {
-        let (counts, test) = sum.words.as_u64().split_at(cells);
-        (counts.iter().map(|&it| it as f64).collect(), 0.0, Some(Contrast(wide::decode(test))))
+        let (counts, test) = sum.words.as_u64().split_at(cells + groups * times.len());
+        let mut counts: Vec<f64> = counts.iter().map(|&it| it as f64).collect();
+        let ties = counts.split_off(cells);
+        (counts, ties, 0.0, Some(Contrast(wide::decode(test))))
     };
     let all: Vec<_> = counts.chunks(cells / groups).map(intervals).collect();
     let names = job.curve_column().map_or(vec!["all".into()], |(_, column)| {
         column.categories.iter().map(|category| format!("{}={category}", column.name)).collect()
     });
     let curve = |(place, (group, intervals)): (usize, (String, &Vec<Interval>))| {
-        let mut points = points(times, intervals, noise);
+        let mut points = points(times, intervals, &ties[place * times.len()..], noise);
         // The rows still followed, over the share that survives, are about the group's size.
         let size =
             job.curve_column().map(|(column, _)| table.all.columns[column].categories[place]);
@@ -172,17 +186,19 @@ pub fn read(job: &Job, times: &[f32], sum: Sum, table: &Table) -> Survival {
     }
 }
 
-/// Leaves out each point that would tell of a few events, since the last point or still to come,
-/// and likewise each count of rows that would tell of a few censorings. Exact figures would give all
-/// those counts back, so each is rounded to what one event has taken from the curve, or more.
-fn points(times: &[f32], intervals: &[Interval], noise: f64) -> Vec<Point> {
+/// Leaves out each point that would tell of a few events, since the last point or still to come. Exact
+/// figures would give those counts back, so each is rounded to what one event has taken from the curve,
+/// or more. The rows at risk are rounded to fives, so that no two tell of a few who left between them.
+fn points(times: &[f32], intervals: &[Interval], ties: &[f64], noise: f64) -> Vec<Point> {
     let mut points: Vec<Point> = Vec::new();
     let (mut survival, mut greenwood, mut squared_effects) = (1.0, 0.0, 0.0);
     let (mut unshown_events, mut later_events) =
         (0.0, intervals.iter().map(|it| it.events).sum::<f64>());
-    let (mut unshown_censored, mut shown_greenwood, mut one_event) = (0.0, 0.0, 0.0);
-    for (&time, interval) in times.iter().zip(intervals).take_while(|(_, it)| it.is_known(noise)) {
-        let &Interval { events, at_risk, later, later_counts } = interval;
+    let (mut shown_greenwood, mut one_event) = (0.0, 0.0);
+    let known = intervals.iter().take_while(|it| it.is_known(noise));
+    for ((&time, interval), tied_events) in times.iter().zip(known).zip(ties) {
+        let &Interval { events, at_end, at_risk, later, later_counts } = interval;
+        let followed = later + at_end + tied_events;
         survival *= 1.0 - events / at_risk;
         greenwood += events / (at_risk * (at_risk - events));
         // How noise in each count moves the logarithm of the survival.
@@ -194,13 +210,11 @@ fn points(times: &[f32], intervals: &[Interval], noise: f64) -> Vec<Point> {
                 libm::exp(NORMAL_REACH * (greenwood.max(0.0) + noise * noise * effects).sqrt());
             let [low, high] = [survival / spread, survival * spread].map(|it| it.min(1.0));
             let survival = survival.min(points.last().map_or(1.0, |last| last.survival));
-            let at_risk = shown_despite(noise * later_counts.sqrt(), later);
+            let at_risk = shown_despite(noise * (later_counts + 1.0).sqrt(), followed);
             points.push(Point { time, survival, low: low.min(survival), high, at_risk });
             continue;
         }
         (unshown_events, later_events) = (unshown_events + events, later_events - events);
-        // Those inside the interval count half towards `at_risk`, so this is at most the truth.
-        unshown_censored += at_risk - events - later;
         if is_few(unshown_events) || is_few(later_events) {
             continue;
         }
@@ -214,9 +228,8 @@ fn points(times: &[f32], intervals: &[Interval], noise: f64) -> Vec<Point> {
         let end = |power| {
             if 0.0 < survival && survival < 1.0 { libm::pow(survival, power) } else { survival }
         };
-        // Before any event, it would be the size of the group, which Table 1 may hide.
-        let at_risk = shown(later).filter(|_| survival < 1.0 && !is_few(unshown_censored));
-        (unshown_events, unshown_censored) = (0.0, at_risk.map_or(unshown_censored, |_| 0.0));
+        let at_risk = shown(followed).map(|rows| (rows + FEW / 2) / FEW * FEW);
+        unshown_events = 0.0;
         let [low, survival, high] =
             [end(spread), survival, end(spread.recip())].map(|it| rounded(it, one_event));
         let survival = survival.min(points.last().map_or(1.0, |last| last.survival));

@@ -4,14 +4,13 @@
 
 use tacita_data::Column;
 
-use super::rounding::rounded;
 use super::tally::Tally;
-use crate::findings::{Figures, Table, is_few};
+use crate::findings::{Figures, Table, is_few, rounded};
 use crate::survey::FEW;
 
 /// Which counts to hide in all these `lines`, each of which has a known total. It starts from
 /// `hidden`, and adds the smallest until no line's hidden counts tell of a few rows.
-fn cover(lines: &[Vec<f64>], mut hidden: Vec<bool>) -> Vec<bool> {
+pub fn cover(lines: &[Vec<f64>], mut hidden: Vec<bool>) -> Vec<bool> {
     let (places, total) = (0..hidden.len(), |at: usize| lines.iter().map(|it| it[at]).sum::<f64>());
     places.clone().for_each(|at| hidden[at] |= lines.iter().any(|line| is_few(line[at])));
     loop {
@@ -28,7 +27,7 @@ fn cover(lines: &[Vec<f64>], mut hidden: Vec<bool>) -> Vec<bool> {
 
 /// Whether a numeric column's mean tells of a few rows: it has only those, or it is a flag, whose mean
 /// is a count. Whole numbers have so little spread only if all but a few rows agree.
-fn mean_tells(totals: &[f64]) -> bool {
+pub fn mean_tells(totals: &[f64]) -> bool {
     let &[count, total, squares] = totals else { return false };
     let (spread, few) = (squares - total * total / count, (FEW as f64 - 0.5).min(count / 2.0));
     let are_whole = total.fract() == 0.0 && squares.fract() == 0.0;

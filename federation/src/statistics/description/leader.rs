@@ -41,6 +41,9 @@ impl DescribingLeader {
     fn absorb_tally(&mut self, sum: Sum, report: &mut Report) -> Result<()> {
         let Description { job, tasks } = &*self.description;
         let (without_outcome, tallies) = Tally::read(job, sum)?;
+        if let Some(all) = Tally::merged(&tallies).filter(|_| job.model.kind.is_statistical()) {
+            all.check_precision(job)?;
+        }
         let table = table(job, without_outcome, &tallies);
         if tasks.contains(&Task::Quartiles) {
             self.state.search = Search::new(job, &table, &tallies);

@@ -6,13 +6,13 @@ mod leader;
 mod log_rank;
 mod member;
 mod quartiles;
-mod rounding;
 mod table;
 mod tally;
 mod tasks;
 
 use std::sync::Arc;
 
+pub(super) use self::hiding::{cover, mean_tells};
 use self::leader::DescribingLeader;
 use self::member::DescribingMember;
 pub(crate) use self::table::table_of_moments;

@@ -135,6 +135,10 @@ impl Search {
                 let moments = shown.columns[column].mean.and(tally.moments(job, column, named));
                 let Some(Moments { mean, deviation, .. }) = moments else { continue };
                 if let Some(range) = job.epsilon().and(job.data.ranges.get(&named.name)) {
+                    // A flag has no values between its ends for a histogram to interpolate.
+                    if tally.is_at_ends(column) {
+                        continue;
+                    }
                     let (reach, [low, high]) =
                         (2.0 * deviation.unwrap_or(f64::INFINITY), range.map(f64::from));
                     let (low, high) = (low.max(mean - reach), high.min(mean + reach));

@@ -14,14 +14,17 @@ fn shown_at(noise: f64, count: f64) -> Option<u64> {
 impl Tally {
     /// All its figures, of which some may yet have to be hidden.
     fn group(&self, job: &Job, name: String) -> Group {
-        let count = |count| shown_at(self.noise, count);
+        // Noise must not make a part larger than the whole.
+        let count = |count: f64| shown_at(self.noise, count.min(self.rows));
         let figures = |(place, column): (usize, &Column)| {
             let (counts, moments) = (self.counts(place, column), self.moments(job, place, column));
             let missing = counts[column.width()];
             Figures {
                 present: count(self.rows - missing),
-                missing: count(missing)
-                    .filter(|_| missing >= 2.0 * self.noise * (counts.len() as f64).sqrt()),
+                missing: shown_at(
+                    self.noise * (counts.len() as f64).sqrt(),
+                    missing.min(self.rows),
+                ),
                 mean: moments.as_ref().map(|it| it.mean),
                 deviation: moments.as_ref().and_then(|it| it.deviation),
                 standard_error: moments.map(|it| it.standard_error),
@@ -30,7 +33,7 @@ impl Tally {
             }
         };
         let columns = job.described_columns().iter().enumerate().map(figures).collect();
-        Group { name, rows: count(self.rows), columns }
+        Group { name, rows: count(self.rows), columns, noise: self.noise }
     }
 }
 

@@ -2,11 +2,14 @@
 //!
 //! Under an epsilon, values are mapped from the job's ranges to -1..1, and so are their squares.
 
+use std::f64::consts::SQRT_2;
+
 use serde::{Deserialize, Serialize};
 use tacita_data::Column;
 
 use crate::algorithm::Sum;
 use crate::statistics::matrix::add_scaled;
+use crate::statistics::precision;
 use crate::statistics::scaled::{self, Totals};
 use crate::survey::FEW;
 use crate::{Error, Examples, Job, Result, SecretRng, Step, Targets, Width, Words, wide};
@@ -185,6 +188,33 @@ impl Tally {
     /// At most the rows that have a number in this column, and the same however few of them lack it.
     pub fn surely_present(&self, place: usize) -> f64 {
         self.columns[place][0].min(self.rows - (FEW - 1) as f64)
+    }
+
+    /// Whether, for all that the noise shows, a column's numbers are all at the ends of its range.
+    /// Only there does a row add as much to the squares as to the count.
+    pub fn is_at_ends(&self, place: usize) -> bool {
+        self.columns[place][0] - self.columns[place][2] < 4.0 * SQRT_2 * self.noise
+    }
+
+    /// Refuses a column whose values differ by too little for single precision.
+    pub fn check_precision(&self, job: &Job) -> Result<()> {
+        for (place, column) in job.described_columns().iter().enumerate() {
+            let Some(Moments { mean, deviation: Some(deviation), .. }) =
+                self.moments(job, place, column)
+            else {
+                continue;
+            };
+            let spacing = precision::spacing(mean);
+            // Noise hides whether the numbers are whole, and the fit's error then outweighs rounding.
+            let are_whole =
+                self.noise > 0.0 || self.columns[place].iter().all(|it| it.fract() == 0.0);
+            let is_exact = are_whole && spacing < 1.0;
+            let is_constant = spacing < 1e-3 && deviation < 1e-6 * mean.abs();
+            if !is_exact && !is_constant {
+                precision::check(&column.name, mean, deviation)?;
+            }
+        }
+        Ok(())
     }
 
     /// `None` for a category, and where too few rows have a value.

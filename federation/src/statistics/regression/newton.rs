@@ -117,7 +117,7 @@ impl Newton {
     /// Why the coefficients are no estimates, if they are not. `constant` describes a term that
     /// says nothing.
     pub fn trouble(&self, terms: &[Term], constant: &str) -> Option<String> {
-        let name = |place: &usize| Some(&terms[place.checked_sub(1)?].name);
+        let name = |place: &usize| term_name(terms, *place);
         let relation = |(place, others): &(usize, Vec<usize>)| {
             let (own, others) = (quoted(name(place)?), others.iter().filter_map(name));
             Some(match others.clone().count() {
@@ -134,6 +134,21 @@ impl Newton {
                 relations.join("; ")
             ));
         }
+        self.divergence(terms)
+    }
+
+    /// About the share of a term's variance that the others leave unexplained, once it has converged.
+    pub fn own_share(&self, place: usize) -> Option<f64> {
+        let Some(End::Converged { inverse_information, .. }) = &self.end else { return None };
+        Some(
+            (self.first.as_ref()?.information[place][place] * inverse_information[place][place])
+                .recip(),
+        )
+    }
+
+    /// Why the steps have reached no top, if they have not.
+    pub fn divergence(&self, terms: &[Term]) -> Option<String> {
+        let name = |place: &usize| term_name(terms, *place);
         match (&self.end, self.first.as_ref().zip(self.latest.as_ref())) {
             (Some(End::Converged { .. }), _) => None,
             (_, Some((first, latest))) if self.end.is_some() || first.has_faded(latest) => {
@@ -149,6 +164,11 @@ impl Newton {
             }
         }
     }
+}
+
+/// `None` for the intercept.
+fn term_name(terms: &[Term], place: usize) -> Option<&String> {
+    Some(&terms[place.checked_sub(1)?].name)
 }
 
 impl First {

@@ -9,8 +9,10 @@ use super::{Moments, Task, survey};
 use crate::algorithm::{Leader, Sum};
 use crate::findings::{Fit, Group, Table, is_few, shown};
 use crate::job::{Gaps, Kind};
+use crate::statistics::description::{cover, mean_tells};
 use crate::statistics::distributions::Pivot;
 use crate::statistics::matrix::Matrix;
+use crate::statistics::precision;
 use crate::statistics::regression::design::Frame;
 use crate::statistics::regression::estimates::Design;
 use crate::statistics::regression::formula::Formula;
@@ -37,11 +39,31 @@ struct State {
     /// The outcomes of the rows that are fitted, and of those that are not.
     fitted: Moments,
     left_out: Moments,
+    /// For each term, whether its estimate would tell of a few rows.
+    is_scarce: Vec<bool>,
     frame: Frame,
     focus: Focus,
     /// For each of a row's values, once the survey is done.
     ranges: Vec<Range>,
     newton: Newton,
+}
+
+/// Which terms tell of a few rows: a rare flag or category, and all that are set against a rare one.
+/// A standard error counts its category, so the next smallest hides too, as in Table 1.
+fn scarce_terms(design: &Design, terms: &[Moments]) -> Vec<bool> {
+    let (mut scarce, mut rest) = (Vec::new(), terms.iter());
+    for column in design.job.schema().columns() {
+        if column.categories.is_empty() {
+            scarce.extend(rest.next().map(|term| mean_tells(&term.0)));
+            continue;
+        }
+        let own: Vec<[f64; 3]> = rest.by_ref().take(column.width() - 1).map(|it| it.0).collect();
+        let mut rows: Vec<f64> = own.iter().map(|[_, rows, _]| *rows).collect();
+        rows.push(own.first().map_or(0.0, |[all, ..]| *all) - rows.iter().sum::<f64>());
+        let hidden = cover(&[rows], vec![false; column.width()]);
+        scarce.extend(hidden[..own.len()].iter().map(|hides| hides | hidden[own.len()]));
+    }
+    scarce
 }
 
 impl ExactLeader {
@@ -66,6 +88,10 @@ impl ExactLeader {
         };
         ensure!(varies, Error::Data("all the rows that are fitted have the same outcome".into()));
 
+        // Every estimate rests on the events, and so tells of them if they are few.
+        let has_few_events = mean_tells(&all[0].0);
+        state.is_scarce =
+            scarce_terms(design, &all[2..]).iter().map(|it| it | has_few_events).collect();
         let deviation = |term: &Moments| {
             Some(term.deviation(rows)).filter(|&it| it > LEAST_DEVIATION * term.mean().abs())
         };
@@ -105,7 +131,7 @@ impl ExactLeader {
 
     /// `None` unless it has converged. It shows no count that would tell what `table` hides.
     fn fit(&self, table: Option<&Table>) -> Option<Fit> {
-        let State { fitted, left_out, frame, newton, .. } = &self.state;
+        let State { fitted, left_out, is_scarce, frame, newton, .. } = &self.state;
         let Some(End::Converged { inverse_information, log_likelihood, pearson }) = &newton.end
         else {
             return None;
@@ -135,14 +161,37 @@ impl ExactLeader {
             && left_out.is_some()
             && !parts.into_iter().any(is_few)
             && !table.is_some_and(|it| it.groups.iter().any(hides_gaps));
+        // With the outcome's mean, the intercept would give a hidden estimate back.
+        let intercept = (kind != Kind::Cox).then(|| is_scarce.contains(&true));
+        let hides = intercept.into_iter().chain(is_scarce.iter().copied());
+        let estimates = self.design.estimates(frame, &newton.coefficients, &covariance, pivot);
+        let (mut coefficients, mut hidden) = (Vec::new(), Vec::new());
+        for (place, (estimate, hides)) in estimates.into_iter().zip(hides).enumerate() {
+            if hides { hidden.push((place, estimate.term)) } else { coefficients.push(estimate) }
+        }
         Some(Fit {
-            coefficients: self.design.estimates(frame, &newton.coefficients, &covariance, pivot),
+            coefficients,
+            hidden,
             rows: left_out.and(shown(rows)),
             left_out,
             events: shown(events).filter(|_| shows_events),
             dispersion,
             is_swamped: false,
         })
+    }
+
+    /// An estimate rests on what the other terms leave of its own, such as the days between two dates.
+    fn check_precision(&self) -> Result<()> {
+        let State { frame, newton, .. } = &self.state;
+        for (place, term) in self.design.terms.iter().enumerate() {
+            let mean = frame.centres[place];
+            if let Some(share) =
+                newton.own_share(1 + place).filter(|_| precision::spacing(mean) >= 2.0)
+            {
+                precision::check(&term.name, mean, share.sqrt() / frame.whitening[place][place])?;
+            }
+        }
+        Ok(())
     }
 
     fn formula(&self) -> Formula {
@@ -200,12 +249,17 @@ impl Leader for ExactLeader {
         if let Some(trouble) = newton.trouble(&design.terms, constant) {
             return Err(Error::Data(trouble));
         }
+        self.check_precision()?;
         let deviation = fitted.deviation(fitted.0[0]);
         self.formula().model(&design.job, ranges.clone(), deviation).map(Product::from)
     }
 
     fn scorer(&self) -> Result<Vec<u8>> {
         Ok(to_bytes(&self.formula()))
+    }
+
+    fn flaw(&self) -> Option<String> {
+        self.state.newton.divergence(&self.design.terms)
     }
 
     fn save(&self, bytes: &mut Vec<u8>) {

@@ -74,6 +74,7 @@ impl Leader for NoisyLeader {
                     &climb.covariance(),
                     Pivot::Normal,
                 ),
+                hidden: Vec::new(),
                 rows: None,
                 left_out: state.left_out,
                 events: None,

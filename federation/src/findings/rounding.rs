@@ -1,6 +1,6 @@
 //! A figure's last digits tell what it was divided by. Where that count is hidden, they must go.
 
-use crate::findings::decimal;
+use super::text::decimal;
 
 /// The first of 1, 2 and 5 times a power of ten that is at least `least`.
 pub fn round_step(least: f64) -> f64 {
