@@ -112,6 +112,7 @@ def models(frame: Any, is_for_onnx: bool) -> Iterator[tuple[str, Any, int]]:
         return
     rare = preprocessing.OneHotEncoder(min_frequency=0.1, handle_unknown="infrequent_if_exist")
     yield "infrequent", prepared(logistic, encoder=rare), 2
+    yield "power", prepared(logistic, preprocessing.PowerTransformer(), some=5), 2
     yield "perceptron", prepared(MLPClassifier((8,), max_iter=15, random_state=0)), 2
     yield "forest regressor", prepared(ensemble.RandomForestRegressor(5, random_state=0)), 0
     yield "XGBoost, scaled", prepared(XGBClassifier(n_estimators=25, n_jobs=1)), 2

@@ -68,10 +68,12 @@ fn read_cells(
     categories: Vec<String>,
     missing_codes: Vec<f32>,
     takes_others: bool,
+    is_verbatim: bool,
     texts: Vec<String>,
 ) -> (Py<PyByteArray>, Vec<(usize, String)>) {
-    let (values, unreadable) =
-        Column { name: String::new(), categories, missing_codes, takes_others }.read(&texts);
+    let column =
+        Column { name: String::new(), categories, missing_codes, takes_others, is_verbatim };
+    let (values, unreadable) = column.read(&texts);
     (PyByteArray::new(py, bytemuck::cast_slice(&values)).unbind(), unreadable)
 }
 

@@ -78,12 +78,20 @@ impl Graph {
         self.0.column(Column::texts(name))
     }
 
+    fn codes(&mut self, name: Option<String>) -> Id {
+        self.0.column(Column::codes(name))
+    }
+
+    fn column_of(&self, x: Id) -> Option<usize> {
+        self.0.column_of(x)
+    }
+
     fn text(&mut self, text: &str, beside: Option<Id>) -> f64 {
         self.0.text(text, beside)
     }
 
-    fn spell_gaps(&mut self, x: Id, number: f64) {
-        self.0.spell_gaps(x, number);
+    fn spell_gaps(&mut self, x: Id, number: f64, is_sure: bool) {
+        self.0.spell_gaps(x, number, is_sure);
     }
 
     fn constant(&mut self, number: f64) -> Id {

@@ -5,18 +5,20 @@ No library is imported: an estimator is known by the names of its classes.
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
 
 from . import _native
 from ._errors import InputError
-from ._rows import is_frame
+from ._rows import NONE, is_frame
 
 T = TypeVar("T")
-# The number of `None` among texts, where scikit-learn tells it from NaN.
-NONE = -2.0
+# Single precision tells apart all whole numbers below this.
+WHOLE_SINGLES = 2**24
+# Below this, a table's `12.0` is read as the category `12`.
+_WHOLE_DOUBLES = 1e15
 
 
 @dataclass(frozen=True)
@@ -28,9 +30,12 @@ class Block:
     sample: Any
     # Which of the graph's numbers are texts. All blocks share it.
     texts: set[int]
+    # The places of the frame's columns of numbers with categories too long for single precision.
+    # All blocks share it. An export that finds any is repeated, with those columns among the texts.
+    long_codes: set[int]
 
     def then(self, ids: list[int], sample: Any) -> "Block":
-        return Block(self.graph, ids, sample, self.texts)
+        return replace(self, ids=ids, sample=sample)
 
     def columns(self, places: Sequence[int]) -> "Block":
         picked = (self.sample.iloc if is_frame(self.sample) else self.sample)[:, list(places)]
@@ -56,9 +61,30 @@ class Block:
         """What stands for `value` in a column. A text becomes one of its categories."""
         if isinstance(value, str):
             return self.graph.text(value, beside)
-        if value is None and beside in self.texts:
-            return NONE
-        return float(value) if isinstance(value, int | float | np.number | np.bool_) else math.nan
+        is_number = isinstance(value, int | float | np.number | np.bool_)
+        number = float(value) if is_number else math.nan
+        if beside not in self.texts:
+            return number
+        if value is None or math.isnan(number):
+            # A gap is NaN, or else None if the pipeline knows no other.
+            number = self.graph.text(NONE, beside) if value is None else number
+            self.graph.spell_gaps(beside, number, value is not None)
+            return number
+        is_whole = isinstance(value, int | np.integer) or (
+            number.is_integer() and abs(number) < _WHOLE_DOUBLES
+        )
+        return self.graph.text(str(int(value) if is_whole else number), beside)
+
+    def category(self, value: Any, beside: int) -> float:
+        """The same for a value that must be told from all others."""
+        number, column = self.number(value, beside), self.graph.column_of(beside)
+        if abs(number) >= WHOLE_SINGLES and column is not None:
+            self.long_codes.add(column)
+        return number
+
+    def has_codes(self, x: int) -> bool:
+        """Whether it holds numbers that are taken as texts."""
+        return x in self.texts and self.graph.column_of(x) in self.long_codes
 
     def sums(self, reader: object, weights: Any, biases: Any) -> list[int]:
         """`weights` has a row for each sum."""

@@ -2,15 +2,19 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from ._block import Block, by_class, refusal
 from ._rows import is_frame
+from ._targets import restore
 from ._transformers import transform
 from ._trees import is_tree_model, trees_of
+
+# A score that equals its threshold counts for the positive class, however the circuit rounds it.
+_SLACK = 1e-5
 
 
 @dataclass(frozen=True)
@@ -20,6 +24,8 @@ class Scores:
     # What `predict_proba` and `decision_function` give, if the estimator has them.
     chances: list[int] | None = None
     decisions: list[int] | None = None
+    # The probability above which the second of two classes wins, in place of the larger result.
+    threshold: float | None = None
 
     def responses(self, estimator: object) -> list[int]:
         """What calibration and one-vs-rest read. Of two classes, that is the second's alone."""
@@ -50,7 +56,7 @@ def _trees(estimator: Any, block: Block) -> Scores:
     trees = trees_of(estimator, block.sample if is_frame(block.sample) else None)
     ids = list(block.ids)
     for place, known in trees.categories.items():
-        codes = [(block.number(it, ids[place]), float(code)) for code, it in enumerate(known)]
+        codes = [(block.category(it, ids[place]), float(code)) for code, it in enumerate(known)]
         ids[place] = graph.table(ids[place], codes, math.nan, math.nan)
     features = block.then(ids, block.sample)
     ids = features.numbers(estimator) if trees.takes_gaps else features.without_gaps(estimator)
@@ -137,7 +143,7 @@ def _one_vs_rest(estimator: Any, block: Block) -> Scores:
         raise refusal(estimator, "it has several labels for a row")
     members = [scores(member, block) for member in estimator.estimators_]
     if len(members) == 1:
-        return members[0]
+        return replace(members[0], threshold=None)
     rivals = [member.responses(estimator)[0] for member in members]
     shares = [member.chances[1] for member in members if member.chances]
     chances = block.graph.normalise(shares) if shares else None
@@ -151,6 +157,8 @@ def _voting(estimator: Any, block: Block) -> Scores:
         return Scores(_mean(block, [member.results for member in members], weights))
     if kind == "soft":
         votes = [member.probabilities(estimator) for member in members]
+    elif any(member.threshold is not None for member in members):
+        raise refusal(estimator, "a member of a hard vote has its own threshold")
     else:
         labels, classes = [graph.largest(it.results) for it in members], len(estimator.classes_)
         votes = [[graph.beside("Equal", it, own) for own in range(classes)] for it in labels]
@@ -183,6 +191,37 @@ def _calibrated(estimator: Any, block: Block) -> Scores:
     return Scores(chances, chances)
 
 
+def _logistic(logits: Any) -> Any:
+    return np.exp(-np.logaddexp(0.0, -logits))
+
+
+def _thresholded(estimator: Any, block: Block) -> Scores:
+    inner = getattr(estimator, "estimator_", estimator.estimator)
+    has_chances = hasattr(inner, "predict_proba")
+    reads_chances = has_chances and estimator.response_method != "decision_function"
+    if hasattr(estimator, "best_threshold_"):
+        cut, positive = estimator.best_threshold_, estimator._curve_scorer._get_pos_label()
+    else:
+        cut, positive = estimator.threshold, estimator.pos_label
+    cut = (0.5 if reads_chances else 0.0) if isinstance(cut, str) else float(cut)
+    if reads_chances:
+        threshold = cut - min(_SLACK, cut / 2)
+    else:
+        threshold = float(_logistic(cut - _SLACK))
+        decided = _logistic(inner.decision_function(block.sample))
+        if has_chances and not np.allclose(inner.predict_proba(block.sample)[:, 1], decided):
+            raise refusal(estimator, 'it needs response_method="predict_proba"')
+    if not 0 < threshold < 1:
+        raise refusal(estimator, f"its threshold, {cut}, is no cut between two probabilities")
+    is_first = positive is not None and positive == estimator.classes_[0]
+    return replace(scores(inner, block), threshold=1 - threshold if is_first else threshold)
+
+
+def _transformed_target(estimator: Any, block: Block) -> Scores:
+    values = scores(estimator.regressor_, block).results
+    return Scores(restore(estimator.transformer_, block.graph, values))
+
+
 _ESTIMATORS: dict[str, Callable[[Any, Block], Scores]] = {
     "Pipeline": _chain,
     "FrozenEstimator": lambda frozen, block: scores(frozen.estimator, block),
@@ -197,4 +236,6 @@ _ESTIMATORS: dict[str, Callable[[Any, Block], Scores]] = {
     "VotingClassifier": _voting,
     "VotingRegressor": _voting,
     "CalibratedClassifierCV": _calibrated,
+    "BaseThresholdClassifier": _thresholded,
+    "TransformedTargetRegressor": _transformed_target,
 }

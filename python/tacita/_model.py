@@ -2,8 +2,10 @@
 
 import json
 import os
+import re
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, Literal, Protocol, runtime_checkable
 
@@ -18,6 +20,11 @@ from ._keys import Path
 from ._rows import Column, Inputs, Rows, Unreadable, header, is_frame, to_array, to_arrays
 
 Answer = Literal["label", "labels", "mask", "values"]
+# A flag of the command with any value, or else a user's text in quotes.
+_FLAG = re.compile(
+    r'"[^"]*"|(?<= )--(accept-error|label|features|classes|answer|reveal|threshold|bits'
+    r"|preprocess|mean|deviation|fit|resize)\b(?: (scores|values|crop|pad|stretch)\b)?"
+)
 
 
 @runtime_checkable
@@ -87,6 +94,23 @@ def _arrays(rows: Rows | Inputs, names: list[str]) -> dict[str, NDArray[Any]] | 
     return to_array(rows, [Column(name) for name in names])
 
 
+def _as_keyword(flag: re.Match[str]) -> str:
+    name, value = flag.groups()
+    if name == "accept-error":
+        return "accept_error=True"
+    return f'{name}="{value}"' if value else f"{name}=" if name else flag[0]
+
+
+@contextmanager
+def _advice_in_keywords() -> Iterator[None]:
+    """The native half's messages name the command's flags, which are keywords here."""
+    try:
+        yield
+    except InputError as error:
+        error.args = (_FLAG.sub(_as_keyword, str(error)),)
+        raise
+
+
 def compile(
     network: Path | bytes | OnnxModel | Estimator,
     calibrate: Rows | Inputs | Path,
@@ -120,6 +144,7 @@ def compile(
             scores a label.
         reveal: What a client learns of each row.
         threshold: The probability above which the second of two classes, or each label, holds.
+            By default an estimator's own, or one half.
         bits: Fixes the width of inputs and activations, which is otherwise chosen for each layer.
         accept_error: Keeps a model that misses its tolerance, with a warning. So does `bits`.
             Otherwise that is an `InputError`.
@@ -155,13 +180,15 @@ def compile(
         "resize": resize,
     }
     is_file = isinstance(calibrate, str | os.PathLike)
-    if isinstance(network, Estimator):
-        return _of_estimator(network, own_rows(network, calibrate, names), choices)
-    content = network.SerializeToString() if isinstance(network, OnnxModel) else network
-    if pipeline := _native.Pipeline.read(content, choices):
-        return _of_pipeline(pipeline, calibrate, (names, are_stated), choices)
-    data: Any = calibrate
-    return _warned(*_native.compile(content, data if is_file else _arrays(data, names), choices))
+    with _advice_in_keywords():
+        if isinstance(network, Estimator):
+            return _of_estimator(network, own_rows(network, calibrate, names), choices)
+        content = network.SerializeToString() if isinstance(network, OnnxModel) else network
+        if pipeline := _native.Pipeline.read(content, choices):
+            return _of_pipeline(pipeline, calibrate, (names, are_stated), choices)
+        data: Any = calibrate
+        data = data if is_file else _arrays(data, names)
+        return _warned(*_native.compile(content, data, choices))
 
 
 def _of_pipeline(
@@ -174,14 +201,16 @@ def _of_pipeline(
 
 def _of_estimator(estimator: Estimator, rows: Any, choices: dict[str, Any]) -> Model:
     shows_scores = choices["reveal"] == "scores"
-    pipeline = export(estimator, rows, shows_scores or choices["threshold"] is not None)
+    is_stated = choices["threshold"] is not None
+    pipeline, own_threshold = export(estimator, rows, shows_scores or is_stated)
+    choices = choices if is_stated else choices | {"threshold": own_threshold}
     names = [] if is_frame(rows) else choices["features"]
     model = _of_pipeline(pipeline, rows, (names, bool(names)), choices)
     found, chances = model.predict(rows), None
     if len(model.classes):
         found = (found[:, None] == model.classes).argmax(axis=1)
         chances = model.scores(rows) if shows_scores else None
-    if why := difference(estimator, rows, found, chances, choices["threshold"]):
+    if why := difference(estimator, rows, found, chances, choices["threshold"], not is_stated):
         if not choices["accept_error"]:
             raise InputError(f"{why}; to keep it all the same, pass accept_error=True")
         warnings.warn(why, stacklevel=3)

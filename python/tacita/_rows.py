@@ -25,6 +25,8 @@ Rows = ArrayLike | Frame
 Inputs = Mapping[str, Rows]
 # Why some rows could not be read, by their places.
 Unreadable = dict[int, str]
+# The category of `None`, where a pipeline tells it from NaN.
+NONE = "<None>"
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class Column:
     categories: Sequence[str] = ()
     missing_codes: Sequence[float] = ()
     takes_others: bool = False
+    is_verbatim: bool = False
 
 
 def columns_of(schema: dict[str, Any]) -> list[Column]:
@@ -137,9 +140,12 @@ def _table(
 
 def _values(cells: Any, column: Column, unreadable: Unreadable | None) -> NDArray[np.float32]:
     """Reads cells as their text would be in a file, so that a date never becomes a number."""
+    if cells.dtype == object and NONE in column.categories:
+        cells = cells.mask(np.array([it is None for it in cells], bool), NONE)
     codes, distinct = cells.factorize()
+    texts = distinct.astype(str).tolist()
     read, faults = _native.read_cells(
-        column.categories, column.missing_codes, column.takes_others, distinct.astype(str).tolist()
+        column.categories, column.missing_codes, column.takes_others, column.is_verbatim, texts
     )
     causes = dict(faults)
     for place, code in enumerate(codes.tolist() if causes else []):

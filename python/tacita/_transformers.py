@@ -152,10 +152,12 @@ def _indicator(step: Any, block: Block, _: bool) -> list[int]:
 def _imputer(step: Any, block: Block, single: bool) -> list[int]:
     ids = []
     for x, statistic in zip(block.ids, step.statistics_, strict=True):
+        if block.has_codes(x) and step.strategy in ("mean", "median"):
+            raise refusal(step, f"it takes their {step.strategy}")
         fill = block.number(statistic, x)
         # A column that had no values is dropped.
         if not math.isnan(fill):
-            fill = float(np.float32(fill)) if single else fill
+            fill = float(np.float32(fill)) if single and x not in block.texts else fill
             ids.append(block.graph.impute(x, block.number(step.missing_values, x), fill))
             block.texts.update(ids[-1:] if x in block.texts else ())
     return ids + (_indicator(step.indicator_, block, single) if step.add_indicator else [])
@@ -171,7 +173,7 @@ def _encoder(step: Any, block: Block, _: bool) -> list[int]:
         names = block.sample.columns if is_frame(block.sample) else None
         try:
             results = step.transform(
-                rows if names is None else type(block.sample)(rows, None, names)
+                rows if names is None else type(block.sample)(rows, None, names, object)
             )
         except ValueError:
             return []
@@ -180,11 +182,15 @@ def _encoder(step: Any, block: Block, _: bool) -> list[int]:
     [usual] = ask(0, first[:1])
     ids = [block.graph.constant(it) for it in usual.tolist()]
     for place, (x, known) in enumerate(zip(block.ids, step.categories_, strict=True)):
-        keys, results = [block.number(it, x) for it in known], ask(place, list(known))
+        keys, results = [block.category(it, x) for it in known], ask(place, list(known))
         listed = [pair for pair in zip(keys, results, strict=True) if not math.isnan(pair[0])]
         gaps = [row for key, row in zip(keys, results, strict=True) if math.isnan(key)]
-        stranger: Any = max((key for key, _ in listed), default=0.0) + 1.5
-        other = ask(place, ["".join(map(str, known)) + "?" if x in block.texts else stranger])
+        if x in block.texts and not block.has_codes(x):
+            stranger: Any = "".join(map(str, known)) + "?"
+        else:
+            sizes = [abs(float(it)) for it in known if isinstance(it, int | float | np.number)]
+            stranger = 2 * np.nanmax([1.0, *sizes]) + 1.5
+        other = ask(place, [stranger])
         gaps = gaps or ask(place, [math.nan])
         taken = [(key, 1.0) for key, _ in listed]
         block.graph.demand(block.graph.table(x, taken, len(other), len(gaps)))

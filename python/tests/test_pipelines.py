@@ -5,20 +5,29 @@ import pandas as pd
 import pytest
 from conftest import ROOT, command
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.compose import make_column_transformer
-from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier, VotingClassifier
+from sklearn.compose import TransformedTargetRegressor, make_column_transformer
+from sklearn.ensemble import (
+    GradientBoostingClassifier,
+    RandomForestClassifier,
+    RandomForestRegressor,
+    VotingClassifier,
+)
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LogisticRegression, PoissonRegressor
+from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import (
+    FunctionTransformer,
     KBinsDiscretizer,
+    MinMaxScaler,
     OneHotEncoder,
     PolynomialFeatures,
     PowerTransformer,
     StandardScaler,
 )
+from sklearn.svm import LinearSVC
 
 import tacita
 
@@ -62,6 +71,48 @@ def test_a_pipeline_gives_its_own_answers_for_new_rows(unfitted):
     model = tacita.compile(fitted, rows, reveal="scores")
     assert abs(model.scores(new) - fitted.predict_proba(new)).max() < 0.002
     assert (tacita.compile(fitted, rows).predict(new) == fitted.predict(new)).all()
+
+
+@pytest.mark.parametrize(
+    "unfitted",
+    [
+        FixedThresholdClassifier(prepared(LOGISTIC), threshold=0.2),
+        prepared(FixedThresholdClassifier(LOGISTIC, threshold=0.2, pos_label=0)),
+        prepared(
+            FixedThresholdClassifier(LOGISTIC, threshold=1, response_method="decision_function")
+        ),
+        prepared(FixedThresholdClassifier(LinearSVC(), threshold=-0.3, pos_label=0)),
+        # Whole votes often equal the threshold, and then count for the positive class.
+        prepared(FixedThresholdClassifier(RandomForestClassifier(4, random_state=0))),
+        prepared(FixedThresholdClassifier(RandomForestClassifier(4, random_state=0), pos_label=0)),
+        TunedThresholdClassifierCV(prepared(LOGISTIC), scoring="f1", cv=2),
+        TunedThresholdClassifierCV(prepared(GradientBoostingClassifier(n_estimators=5)), cv=2),
+    ],
+)
+def test_a_classifier_keeps_its_own_threshold(unfitted):
+    (rows, labels), (new, _) = patients(200, 0), patients(200, 1)
+    fitted = unfitted.fit(rows, labels // 2)
+    for reveal in ("label", "scores"):
+        model = tacita.compile(fitted, rows, reveal=reveal)
+        assert (model.predict(new) == fitted.predict(new)).all()
+
+
+@pytest.mark.parametrize("regressor", [Ridge(), RandomForestRegressor(3, random_state=0)])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"func": np.log, "inverse_func": np.exp},
+        {"func": np.log1p, "inverse_func": np.expm1},
+        {"func": np.sqrt, "inverse_func": np.square},
+        {"transformer": MinMaxScaler()},
+        {"transformer": make_pipeline(FunctionTransformer(np.log, np.exp), StandardScaler())},
+    ],
+)
+def test_a_transformed_target_comes_back_in_its_own_units(regressor, options):
+    (rows, grades), (new, _) = patients(200, 0), patients(200, 1)
+    fitted = TransformedTargetRegressor(prepared(regressor), **options).fit(rows, 5.0**grades)
+    found = tacita.compile(fitted, rows).predict(new)
+    assert abs(found - fitted.predict(new)).max() < 2e-4 * np.ptp(found)
 
 
 def test_a_regression_is_served_as_in_the_clear():

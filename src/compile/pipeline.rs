@@ -113,7 +113,7 @@ fn compile_on(
     if calibration.rows.width() == layout.schema.width() {
         pipeline.doubt_chances(layout, calibration.rows.iter().take(64));
     }
-    let model =
+    let pipeline::Compiled { model, error, cause } =
         pipeline::compile(&pipeline, layout, &settings, &calibration.rows).map_err(Error::input)?;
     let card = model.card();
     card.check_names().map_err(Error::input)?;
@@ -127,6 +127,10 @@ fn compile_on(
     let truths: Vec<_> =
         rows.iter().map(|row| pipeline.answer(layout, row, options.threshold)).collect();
     let (agreement, miss) = compare(&card.heads[0].readout, &truths, &answers);
+    // Labels that agree on these rows say little about others, but the sums behind them do.
+    let miss = miss
+        .or_else(|| (error > TOLERANCE).then(|| format!("the model's sums are off by {error:.1e}")))
+        .map(|why| cause.iter().fold(why, |why, cause| format!("{why}: {cause}")));
     if let Some(why) = miss.as_ref().filter(|_| !options.accept_error) {
         return Err(inexact(why));
     }

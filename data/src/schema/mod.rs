@@ -2,6 +2,8 @@
 
 mod inputs;
 
+use std::collections::HashSet;
+
 pub use inputs::Input;
 use serde::{Deserialize, Serialize};
 
@@ -35,18 +37,30 @@ pub struct Column {
     pub missing_codes: Vec<f32>,
     /// Whether it may also hold other texts than its categories. Those set none of its values.
     pub takes_others: bool,
+    /// Whether a text is one of its categories only if it is spelled exactly so, as in the library
+    /// that a pipeline comes from. Otherwise it is matched as [names](names::Index) are.
+    pub is_verbatim: bool,
 }
 
 impl Column {
     /// A numeric column with no codes for missing values.
     pub fn number(name: impl Into<String>) -> Self {
-        let (categories, missing_codes) = Default::default();
-        Self { name: name.into(), categories, missing_codes, takes_others: false }
+        let (categories, missing_codes, takes_others, is_verbatim) = Default::default();
+        Self { name: name.into(), categories, missing_codes, takes_others, is_verbatim }
     }
 
     /// How many values the column adds to a row.
     pub fn width(&self) -> usize {
         self.categories.len().max(1)
+    }
+
+    fn repeated_category(&self) -> Option<&str> {
+        let mut categories = self.categories.iter().map(String::as_str);
+        if !self.is_verbatim {
+            return names::repeated(categories);
+        }
+        let mut seen = HashSet::new();
+        categories.find(|&category| !seen.insert(category))
     }
 }
 
@@ -114,7 +128,7 @@ impl Schema {
             if column.name.trim().is_empty() {
                 return Err("a column has no name".into());
             }
-            if let Some(category) = names::repeated(column.categories.iter().map(String::as_str)) {
+            if let Some(category) = column.repeated_category() {
                 let (name, category) = (quoted(&column.name), quoted(category));
                 return Err(format!("the column {name} lists the category {category} twice"));
             }

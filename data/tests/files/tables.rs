@@ -122,6 +122,21 @@ fn gaps_categories_and_ids() {
 }
 
 #[test]
+fn a_verbatim_column_tells_every_spelling_apart() {
+    let categories = ["38.9", "Male", "Male ", "NA"].map(String::from).into();
+    let code = Column { categories, is_verbatim: true, ..Column::number("code") };
+    let schema = Schema::Table(vec![code.clone(), Column::number("x")]);
+    schema.validate().unwrap();
+    let request = Request::new(&schema);
+    let batch = read("t.csv", "code,x\nMale,1\nMale ,1\nNA,1\nN/A,1\n", request).unwrap();
+    let shown: Vec<_> = batch.rows.iter().map(|row| format!("{:.0?}", &row[..4])).collect();
+    assert_eq!(shown, ["[0, 1, 0, 0]", "[0, 0, 1, 0]", "[0, 0, 0, 1]", "[NaN, NaN, NaN, NaN]"]);
+    assert_refused(read("t.csv", "code,x\n038.9,1", request), "not among the categories");
+    let in_memory = Column { takes_others: true, ..code }.read(&names("N/A 38.90"));
+    assert_eq!(in_memory, (vec![0.0; 8], Vec::new()));
+}
+
+#[test]
 fn true_and_false_are_one_and_zero() {
     let batch = sugars(',', &["True", "FALSE", " true"]).unwrap();
     assert_eq!(batch.rows.values(), [1.0, 1.0, 1.0, 0.0, 1.0, 1.0]);

@@ -145,10 +145,9 @@ impl Job {
     pub fn schema(&self) -> Schema {
         let data = &self.data;
         let column = |name: &String| Column {
-            name: name.clone(),
             categories: data.categories.get(name).cloned().unwrap_or_default(),
             missing_codes: data.missing.get(name).cloned().unwrap_or_default(),
-            takes_others: false,
+            ..Column::number(name)
         };
         match &data.image {
             Some(shape) => Schema::Array(shape.clone()),

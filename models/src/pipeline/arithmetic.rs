@@ -20,6 +20,10 @@ const SPARE_BITS: i32 = 4;
 const CURVE_ERROR: f64 = 2e-5;
 /// A curve that would need more pieces is made coarser.
 const MOST_PIECES: usize = 1 << 11;
+/// How far a logarithm or a power may be from its function, in standard deviations.
+const POWER_ERROR: f64 = 1e-5;
+/// A logarithm takes about half as many for that, over its whole range.
+const MOST_POWER_PIECES: usize = 1 << 12;
 
 /// How closely a curve can follow its function.
 #[derive(Clone, Copy)]
@@ -29,6 +33,9 @@ pub(super) enum Grain {
     Single,
     /// Likewise, and it is straight in that number, so that few pieces follow all else.
     StraightSingle,
+    /// A logarithm or a power of a column, with this standard deviation over typical rows. Its
+    /// weight follows from that, and not from its span, which can be far wider.
+    Power(f64),
 }
 
 /// How sums are cut down to codes.
@@ -132,15 +139,18 @@ impl Jobs {
         let [least, most] = extremes(&smooth)?;
         let usual = (CURVE_ERROR * (most - least).min(1.0)).max(step_for(most - least));
         let rounding = 2.0 * f64::from(f32::EPSILON) * most.max(-least);
-        let mut tolerance = match grain {
-            Grain::Smooth => usual,
-            Grain::Single => usual.max(rounding),
-            Grain::StraightSingle => rounding,
+        let (mut tolerance, most_pieces) = match grain {
+            Grain::Smooth => (usual, MOST_PIECES),
+            Grain::Single => (usual.max(rounding), MOST_PIECES),
+            Grain::StraightSingle => (rounding, MOST_PIECES),
+            Grain::Power(spread) => {
+                ((POWER_ERROR * spread).max(step_for(most - least)), MOST_POWER_PIECES)
+            }
         };
         let chords = loop {
             ensure!(tolerance.is_finite(), "it can compute an infinite or undefined value");
             if let Some(chords) =
-                chords(&function, &smooth, tolerance, MOST_PIECES.max(2 * smooth.len()))
+                chords(&function, &smooth, tolerance, most_pieces.max(2 * smooth.len()))
             {
                 break chords;
             }

@@ -9,6 +9,9 @@ use super::step::Id;
 /// The number of every text that is none of a column's categories.
 pub(super) const OTHER_TEXT: f64 = -1.0;
 
+/// Single precision tells apart all whole numbers below this.
+pub(super) const WHOLE_SINGLES: f64 = (1 << f32::MANTISSA_DIGITS) as f64;
+
 /// One input of a pipeline.
 #[derive(Clone)]
 pub struct Column {
@@ -16,10 +19,14 @@ pub struct Column {
     pub(super) id: Id,
     /// For texts: each one's number. They are sorted, so their order tells nothing of the model.
     pub(super) categories: Option<BTreeMap<String, f64>>,
+    /// Whether its categories spell numbers, so that `1.0` is `1`.
+    pub(super) has_codes: bool,
     /// For doubles: some that the model has seen, by the key of the single that each rounds to.
     doubles: Option<BTreeMap<u32, f64>>,
     /// The number that a gap becomes.
     pub(super) gap: f64,
+    /// Whether the pipeline has said that beyond doubt.
+    is_gap_sure: bool,
     /// What imputers put in its gaps.
     pub(super) fills: Vec<f32>,
     /// Functions of it, which are 0 for the values that it refuses.
@@ -29,8 +36,17 @@ pub struct Column {
 impl Column {
     /// Numbers in single precision.
     pub fn singles(name: Option<String>) -> Self {
-        let (fills, demands) = Default::default();
-        Self { name, id: 0, categories: None, doubles: None, gap: f64::NAN, fills, demands }
+        Self {
+            name,
+            id: 0,
+            categories: None,
+            has_codes: false,
+            doubles: None,
+            gap: f64::NAN,
+            is_gap_sure: false,
+            fills: Vec::new(),
+            demands: Vec::new(),
+        }
     }
 
     /// Numbers in double precision, which reach the model as singles. Each is taken for the one of
@@ -43,6 +59,23 @@ impl Column {
     /// Texts. Its categories are those that the pipeline goes on to name.
     pub fn texts(name: Option<String>) -> Self {
         Self { categories: Some(BTreeMap::new()), ..Self::singles(name) }
+    }
+
+    /// Numbers that are categories, and too long for single precision. They are read as texts.
+    pub fn codes(name: Option<String>) -> Self {
+        Self { has_codes: true, ..Self::texts(name) }
+    }
+
+    /// Whether it would take another whole number for this category.
+    pub(super) fn confuses(&self, category: f64) -> bool {
+        let is_single = f64::from(category as f32) == category;
+        category.abs() >= WHOLE_SINGLES && (self.doubles.is_some() || !is_single)
+    }
+
+    pub(super) fn spell_gaps(&mut self, number: f64, is_sure: bool) {
+        if is_sure || !self.is_gap_sure {
+            (self.gap, self.is_gap_sure) = (number, is_sure);
+        }
     }
 
     pub(super) fn add_category(&mut self, text: &str, number: f64) {

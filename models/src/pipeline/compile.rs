@@ -5,25 +5,35 @@ use std::collections::BTreeMap;
 use tacita_data::Rows;
 use tacita_plan::Model;
 use tacita_plan::card::{CardFields, Encoding, Field, Head, Version};
-use tacita_plan::integer::{self, Invalid, MAX_BITS, Parameters, Plan, Shape};
+use tacita_plan::integer::{Invalid, MAX_BITS, Parameters, Plan, Shape};
 
+use super::column::WHOLE_SINGLES;
 use super::description::{Layout, Pipeline};
-use super::fields::Uses;
+use super::fields::{MARGINS, Uses};
 use super::form::{Form, Word};
 use super::function::Domain;
 use super::jobs::{INPUT, Jobs};
 use super::lower::Lowering;
-use super::reading::{Kind, Last, Reading};
+use super::reading::{Last, Reading};
 use super::splits;
+use super::trial::{Errors, Trial};
 use crate::quantise::{Error, MIN_ROWS, Settings};
 use crate::trees::{self, Features};
 
-/// The margins of the columns' ranges, in spans of what was seen. A narrower one is tried only while
-/// the last sums are off by more than [`FINE`], and kept only if it halves that.
-const MARGINS: [f64; 4] = [8.0, 4.0, 1.0, 0.25];
+/// A narrower margin is tried only while the last sums are off by more than this, and kept only if it
+/// halves their error.
 const FINE: f64 = 1e-4;
-/// The rows on which that is measured.
-const TRIED_ROWS: usize = 256;
+
+/// A pipeline's model, and how closely its last sums follow the pipeline's.
+pub struct Compiled {
+    /// It is valid, however large its error.
+    pub model: Model,
+    /// Their largest error, for typical rows and all along each column's curve. That of a value is
+    /// a share of the values' span, and so is that of a score that spans far more than logits do.
+    pub error: f64,
+    /// Which columns cause most of it, and what would help, if that can be told.
+    pub cause: Option<String>,
+}
 
 struct Compiler<'a> {
     pipeline: &'a Pipeline,
@@ -41,10 +51,11 @@ pub fn compile(
     layout: &Layout,
     settings: &Settings,
     rows: &Rows,
-) -> Result<Model, Error> {
+) -> Result<Compiled, Error> {
     let (network, data) = (layout.schema.width(), rows.width());
     ensure!(network == data || rows.is_empty(), Error::Width { network, data });
     ensure!(rows.len() >= MIN_ROWS, Error::TooFewRows(rows.len()));
+    check_categories(pipeline, layout)?;
     let reading =
         Reading::new(&pipeline.graph, &pipeline.ending, settings.reveal, settings.threshold);
     let compiler = Compiler {
@@ -55,17 +66,31 @@ pub fn compile(
         reading,
         classes: classes(pipeline, settings)?,
     };
-    let (mut model, mut error) = compiler.attempt(MARGINS[0])?;
+    let (mut model, mut errors) = compiler.attempt(MARGINS[0])?;
     for margin in &MARGINS[1..] {
-        if error <= FINE {
+        if errors.scaled <= FINE {
             break;
         }
         let narrower = compiler.attempt(*margin)?;
-        if narrower.1 <= error / 2.0 {
-            (model, error) = narrower;
+        if narrower.1.scaled <= errors.scaled / 2.0 {
+            (model, errors) = narrower;
         }
     }
-    Ok(model)
+    let cause = (errors.scaled > FINE).then(|| compiler.trial(&model).cause(errors)).flatten();
+    Ok(Compiled { model, error: errors.telling, cause })
+}
+
+/// Refuses categories that single precision would merge with other numbers.
+fn check_categories(pipeline: &Pipeline, layout: &Layout) -> Result<(), Error> {
+    let confused = pipeline.graph.confused_columns(&pipeline.needed);
+    match layout.columns.iter().find(|(place, _)| confused[*place]) {
+        Some((_, values)) => Err(invalid(format!(
+            "{}: it has categories of {WHOLE_SINGLES} or more, which single precision cannot tell \
+             from their neighbours; make them texts, and fit the pipeline again",
+            layout.schema.value_name(values.start)
+        ))),
+        None => Ok(()),
+    }
 }
 
 fn classes(pipeline: &Pipeline, settings: &Settings) -> Result<Vec<String>, Error> {
@@ -79,8 +104,8 @@ fn invalid(why: String) -> Error {
 }
 
 impl<'a> Compiler<'a> {
-    /// The model whose ranges have this `margin`, and the largest error of its last sums.
-    fn attempt(&self, margin: f64) -> Result<(Model, f64), Error> {
+    /// The model whose ranges have this `margin`, and the errors of its last sums.
+    fn attempt(&self, margin: f64) -> Result<(Model, Errors), Error> {
         let (graph, schema) = (&self.pipeline.graph, &self.layout.schema);
         let (fields, domains) = self.fields(margin)?;
         let placed = Field::place(&fields, schema);
@@ -101,7 +126,7 @@ impl<'a> Compiler<'a> {
             let features = if are_plain { Features::Plain } else { Features::Folded };
             let (plan, parameters, head) =
                 trees::answer(&forest, features, ensemble.link, &settings, input)?;
-            return Ok((self.model(fields, (plan, parameters), head)?, 0.0));
+            return Ok((self.model(fields, (plan, parameters), head)?, Errors::default()));
         }
 
         let word = |(value, bits)| Word { job: INPUT, value, first_bit: 0, bits };
@@ -122,8 +147,13 @@ impl<'a> Compiler<'a> {
             .zip(&sums)
             .zip(&units)
             .map(|((form, sum), unit)| form.bias - sum.bias * unit);
-        let error = self.error(&model, &Vec::from_iter(origins.zip(units.iter().copied())));
-        Ok((model, error))
+        let errors = self.trial(&model).errors(&Vec::from_iter(origins.zip(units.iter().copied())));
+        Ok((model, errors))
+    }
+
+    fn trial<'b>(&'b self, model: &'b Model) -> Trial<'b> {
+        let Self { pipeline, layout, rows, reading, .. } = self;
+        Trial { pipeline, layout, rows, reading, model }
     }
 
     fn has_trees(&self) -> bool {
@@ -161,35 +191,5 @@ impl<'a> Compiler<'a> {
             heads: vec![head],
         };
         Ok(Model::new(card, parameters)?)
-    }
-
-    /// The largest error of the last sums, each of which has an origin and a unit in `scales`. That
-    /// of a value is relative to the span of its kind.
-    fn error(&self, model: &Model, scales: &[(f64, f64)]) -> f64 {
-        let (plan, parameters) = (&model.card().plan, model.parameters());
-        let last =
-            plan.stages.last().and_then(integer::Stage::linear).expect("a pipeline ends in sums");
-        let mut found = vec![(0.0, [f64::MAX, f64::MIN]); scales.len()];
-        for row in self.rows.iter().step_by(self.rows.len().div_ceil(TRIED_ROWS)) {
-            let (codes, accepted) = model.card().encode_evenly(row);
-            if accepted != [true] {
-                continue;
-            }
-            let sums = last
-                .sums(&parameters[parameters.len() - 1], &integer::trace(plan, parameters, &codes));
-            let numbers = self.pipeline.numbers(self.layout, row);
-            for (place, (error, [least, most])) in found.iter_mut().enumerate() {
-                let truth: f64 =
-                    self.reading.numbers[place].iter().map(|it| it.1 * numbers[it.0]).sum();
-                let (origin, unit) = scales[place];
-                *error = (origin + f64::from(sums[place]) * unit - truth).abs().max(*error);
-                (*least, *most) = (truth.min(*least), truth.max(*most));
-            }
-        }
-        let are_values = matches!(self.reading.kind, Kind::Values(_));
-        let relative = |(error, [least, most]): (f64, [f64; 2])| {
-            if are_values { error / (most - least) } else { error }
-        };
-        found.into_iter().map(relative).fold(0.0, f64::max)
     }
 }

@@ -1,10 +1,12 @@
 //! A whole pipeline in floating point: the rows that it takes, and its answer for each.
 
+use std::collections::{HashMap, HashSet};
+
 use tacita_data::Schema;
 use tacita_data::escape::{listed, quoted};
 use tacita_data::names::{Found, Index};
 
-use super::column::OTHER_TEXT;
+use super::column::{Column, OTHER_TEXT};
 use super::ending::Ending;
 use super::fields::Uses;
 use super::graph::{Ensemble, Graph, Outcome};
@@ -36,6 +38,39 @@ pub struct Truth {
     pub margin: f64,
     /// The values, the probabilities, or else the scores.
     pub scores: Vec<f64>,
+}
+
+/// What skl2onnx calls the input for a column of this name.
+fn mangled(name: &str) -> String {
+    let lead = name.starts_with(|it: char| it.is_ascii_digit()).then_some('_');
+    let kept = |it: char| if it.is_alphanumeric() || it == '+' { it } else { '_' };
+    lead.into_iter().chain(name.chars().map(kept)).collect()
+}
+
+/// Gives each of `columns` the one of a table's `names` that an exporter has made its own of.
+fn restore_names(columns: &mut [Column], names: &[String], needed: &[bool]) -> Outcome<()> {
+    let (index, mut sources) = (Index::new(names), HashMap::<_, Vec<_>>::new());
+    let own: HashSet<_> = columns.iter().filter_map(|column| column.name.clone()).collect();
+    for name in names.iter().filter(|name| !own.contains(*name)) {
+        sources.entry(mangled(name)).or_default().push(name);
+    }
+    let present: HashSet<_> = names.iter().collect();
+    for column in columns {
+        let Some(name) = column.name.as_mut().filter(|it| !present.contains(&**it)) else {
+            continue;
+        };
+        match sources.get(name).map(Vec::as_slice) {
+            Some(&[source]) => name.clone_from(source),
+            _ => ensure!(
+                !needed[column.id] || !name.contains('_') || index.find(name) != Found::Nowhere,
+                "missing column {}; the table has {}. If the exporter has changed the names, list \
+                 the columns in the order of the file's inputs with --features",
+                quoted(name),
+                listed(names)
+            ),
+        }
+    }
+    Ok(())
 }
 
 impl Pipeline {
@@ -74,6 +109,7 @@ impl Pipeline {
         if are_stated && names.len() == columns.len() {
             columns.iter_mut().for_each(|column| column.name = None);
         }
+        restore_names(columns, names, &self.needed)?;
         let own = Index::new(columns.iter().filter_map(|column| column.name.as_ref()));
         let free: Vec<_> = names.iter().filter(|name| own.find(name) == Found::Nowhere).collect();
         let unnamed: Vec<_> = columns.iter_mut().filter(|column| column.name.is_none()).collect();
@@ -115,6 +151,7 @@ impl Pipeline {
                 );
                 column.categories = categories.keys().cloned().collect();
                 column.takes_others = uses.acceptance()(OTHER_TEXT);
+                column.is_verbatim = !uses.column.has_codes;
             }
             columns.push((place, end..end + column.width()));
             end += column.width();
@@ -125,13 +162,18 @@ impl Pipeline {
         Ok(Layout { schema, columns })
     }
 
-    /// Every number that is needed, for one row.
-    pub(super) fn numbers(&self, layout: &Layout, row: &[f32]) -> Vec<f64> {
+    /// The number of each of the graph's columns, for one row.
+    pub(super) fn cells(&self, layout: &Layout, row: &[f32]) -> Vec<f64> {
         let mut columns = vec![f64::NAN; self.graph.columns.len()];
         for (place, values) in &layout.columns {
             columns[*place] = self.graph.columns[*place].number(&row[values.clone()]);
         }
-        self.graph.evaluate(&self.needed, &columns)
+        columns
+    }
+
+    /// Every number that is needed, for one row.
+    pub(super) fn numbers(&self, layout: &Layout, row: &[f32]) -> Vec<f64> {
+        self.graph.evaluate(&self.needed, &self.cells(layout, row))
     }
 
     /// Its answer for one row. The second of two classes wins above any `threshold`.

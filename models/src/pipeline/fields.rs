@@ -1,6 +1,6 @@
 //! What each column accepts, and how it is sent.
 
-use tacita_plan::card::{EVEN_BITS, Field, MAX_LISTED, Range, Spacing, key, keyed};
+use tacita_plan::card::{EVEN_BITS, Field, MAX_LISTED, Range, Spacing, even_step, key, keyed};
 use tacita_plan::integer::largest_code;
 
 use super::column::{Column, OTHER_TEXT};
@@ -8,6 +8,13 @@ use super::function::{Domain, Function, Values, last_where, spans};
 use super::graph::{Bend, Graph, Outcome};
 use super::step::{Id, Step};
 use crate::quantise::public_range;
+
+/// The margins of the columns' ranges that are tried, in spans of what was seen.
+pub(super) const MARGINS: [f64; 4] = [8.0, 4.0, 1.0, 0.25];
+/// Under a logarithm or a power, a margin of 1 is this ratio.
+const RATIO: f64 = 8.0;
+/// The most values that stand for a column's typical ones.
+const TYPICAL_VALUES: usize = 1024;
 
 /// A column, with the functions of it that the rest of a pipeline reads.
 pub(super) struct Uses<'a> {
@@ -46,6 +53,11 @@ impl<'a> Uses<'a> {
         self.is_in_trees || !self.in_sums.is_empty()
     }
 
+    /// Whether arithmetic reads a curve of it.
+    pub fn is_curved(&self) -> bool {
+        self.in_sums.iter().any(|&id| self.graph.numbers[id].bend == Bend::Curved)
+    }
+
     fn functions(&self, ids: &[Id]) -> Vec<Function<'a>> {
         ids.iter().map(|&id| Function::new(self.graph, id)).collect()
     }
@@ -77,6 +89,8 @@ impl<'a> Uses<'a> {
             );
             Ok(([1, values.len() as u32], Values::Listed(values)))
         };
+        let typical = seen.iter().step_by(seen.len().div_ceil(TYPICAL_VALUES).max(1));
+        let typical = typical.map(|&it| f64::from(it)).collect();
         let bends = || self.in_sums.iter().map(|&id| self.graph.numbers[id].bend);
         let (spacing, (codes, values)) = if let Some(categories) = &column.categories {
             let others = accepts(OTHER_TEXT).then_some(OTHER_TEXT);
@@ -88,26 +102,28 @@ impl<'a> Uses<'a> {
             (Spacing::Listed(numbers), values)
         } else {
             let is_stepped = bends().all(|it| matches!(it, Bend::Level | Bend::Stepped));
-            let range = if is_stepped { Range::FINITE } else { self.range(seen, margin)? };
+            let range = if is_stepped { Range::FINITE } else { self.range(&seen, margin)? };
             if is_exact
                 || is_stepped
                 || bends().any(|it| matches!(it, Bend::Stepped | Bend::Curved))
             {
                 (Spacing::Exact(range), ([range.low, range.high].map(key), Values::Keys(column)))
             } else {
-                let (low, top) = (range.value(0, EVEN_BITS), largest_code(EVEN_BITS));
-                let step = (f64::from(range.high) - low) / f64::from(top);
-                (Spacing::Even(range), ([1, top], Values::Even { low, step }))
+                // Precision is short once margins narrow, and then whole numbers had better be exact.
+                let is_aligned = margin < MARGINS[0] && seen.iter().all(|it| it.fract() == 0.0);
+                let range = if is_aligned { aligned(range) } else { range };
+                let values = Values::Even { low: range.low.into(), step: even_step(range) };
+                (Spacing::Even(range), ([1, largest_code(EVEN_BITS)], values))
             }
         };
         let field = Field { spacing, takes_gaps: gap.is_some(), gap_mark: column.gap_mark() };
-        Ok((field, Domain { codes, gap, values }))
+        Ok((field, Domain { codes, gap, values, typical }))
     }
 
     /// The numbers that it takes, if an encoder refuses all others.
     fn only_numbers(&self) -> Outcome<Option<Vec<f32>>> {
         let codes = [f32::MIN, f32::MAX].map(key);
-        let domain = Domain { codes, gap: None, values: Values::Keys(self.column) };
+        let domain = Domain::new(codes, Values::Keys(self.column));
         let demands = self.functions(&self.column.demands);
         let mut edges =
             demands.iter().map(|it| it.edges(&domain)).collect::<Outcome<Vec<_>>>()?.concat();
@@ -128,9 +144,15 @@ impl<'a> Uses<'a> {
     }
 
     /// Around what was `seen`, as far as the pipeline is defined.
-    fn range(&self, seen: Vec<f32>, margin: f64) -> Outcome<Range> {
+    fn range(&self, seen: &[f32], margin: f64) -> Outcome<Range> {
         let (accepts, inside) = (self.acceptance(), seen.first().copied());
-        let Range { low, high } = public_range(seen, margin);
+        let Range { mut low, high } = public_range(seen.to_vec(), margin);
+        if let Some(least) = seen.iter().copied().reduce(f32::min)
+            && self.functions(&self.in_sums).iter().any(Function::has_power)
+        {
+            let passes_zero = accepts(-f64::from(f32::MIN_POSITIVE)) && accepts(0.0);
+            low = low.max(low_by_ratio(least.into(), margin, passes_zero) as f32);
+        }
         let is_taken = |code: u32| accepts(self.column.widen(keyed(code)));
         let (low, high) = (key(low), key(high));
         let inside = inside.map_or(high, key).clamp(low, high);
@@ -139,4 +161,25 @@ impl<'a> Uses<'a> {
         ensure!(range.is_valid(), "the pipeline computes an infinite or undefined value from it");
         Ok(range)
     }
+}
+
+/// Where the range of a logarithm or a power starts: at a power of four, well below the `least` value
+/// that was seen. Farther down it would span so much that no precision were left for real values.
+/// A function that `passes_zero` keeps 0, unless the margin is the narrowest.
+fn low_by_ratio(least: f64, margin: f64, passes_zero: bool) -> f64 {
+    let fours = |size: f64| size.log2() / 2.0;
+    if least < 0.0 {
+        -(2.0 * fours(-least * (1.0 + margin)).ceil()).exp2()
+    } else if least == 0.0 || (passes_zero && margin >= 1.0) {
+        0.0
+    } else {
+        (2.0 * fours(least / (RATIO * margin)).floor()).exp2()
+    }
+}
+
+/// `range`, up to where its width is a power of two.
+fn aligned(range: Range) -> Range {
+    let width = (f64::from(range.high) - f64::from(range.low)).log2().ceil().exp2();
+    let wider = Range { high: (f64::from(range.low) + width) as f32, ..range };
+    if wider.is_valid() { wider } else { range }
 }

@@ -8,12 +8,16 @@ use tacita_plan::card::keyed;
 
 use super::column::Column;
 use super::graph::{Graph, Outcome};
-use super::step::Id;
+use super::step::{Id, Step};
+use crate::float::formula::{Binary, Unary};
 
 /// The most places where one function jumps or bends.
 const MOST_EDGES: usize = 1 << 14;
 /// A chord is tried at so many places, less one.
 const SAMPLES: u64 = 8;
+/// It is also tried at every multiple of this, which is the first or the middle key of a power of two.
+/// A function of keys bends anew in each of those, and even samples can miss that in them all.
+const HALF_OCTAVE: u32 = 1 << (f32::MANTISSA_DIGITS - 2);
 
 /// The value of each code of a root. Those outside `codes` count as the nearest within, so every bit
 /// pattern acts as some row's does.
@@ -24,6 +28,8 @@ pub(super) struct Domain<'a> {
     /// What the code 0 stands for, if it is a gap's.
     pub gap: Option<f64>,
     pub values: Values<'a>,
+    /// The values in some typical rows, if it is a column's.
+    pub typical: Vec<f64>,
 }
 
 #[derive(Clone)]
@@ -36,7 +42,12 @@ pub(super) enum Values<'a> {
     Listed(Vec<f64>),
 }
 
-impl Domain<'_> {
+impl<'a> Domain<'a> {
+    /// One that has no gap.
+    pub fn new(codes: [u32; 2], values: Values<'a>) -> Self {
+        Self { codes, gap: None, values, typical: Vec::new() }
+    }
+
     pub fn value(&self, code: u32) -> f64 {
         let within = code.clamp(self.codes[0], self.codes[1]);
         match (self.gap, &self.values) {
@@ -91,6 +102,24 @@ impl<'a> Function<'a> {
             values.push(value);
         }
         values[values.len() - 1]
+    }
+
+    /// Whether it takes a logarithm or a power, which ratios move more than differences do.
+    pub fn has_power(&self) -> bool {
+        use Unary::{Log, Reciprocal};
+        let is_power = |step: &Step| {
+            matches!(step, Step::Unary(Log | Reciprocal, _) | Step::Binary(Binary::Pow, ..))
+        };
+        self.steps.iter().any(|&id| is_power(self.graph.step(id)))
+    }
+
+    /// The standard deviation of its values at these `places`.
+    pub fn spread(&self, places: &[f64]) -> f64 {
+        let values: Vec<_> =
+            places.iter().map(|&x| self.at(x)).filter(|it| it.is_finite()).collect();
+        let count = values.len().max(1) as f64;
+        let mean = values.iter().sum::<f64>() / count;
+        (values.iter().map(|it| (it - mean).powi(2)).sum::<f64>() / count).sqrt()
     }
 
     fn cases(&self, x: f64) -> Vec<usize> {
@@ -152,7 +181,9 @@ pub(super) fn chords(
 ) -> Option<Vec<[u32; 2]>> {
     let is_straight = |first: u32, last: u32| {
         let (start, end, length) = (function(first), function(last), u64::from(last - first));
-        (1..SAMPLES).map(|sample| length * sample / SAMPLES).all(|offset| {
+        let even = (1..SAMPLES).map(|sample| length * sample / SAMPLES);
+        let halves = first / HALF_OCTAVE + 1..=last / HALF_OCTAVE;
+        even.chain(halves.map(|half| u64::from(half * HALF_OCTAVE - first))).all(|offset| {
             let chord = start + (end - start) * offset as f64 / length.max(1) as f64;
             (function(first + offset as u32) - chord).abs() <= tolerance
         })

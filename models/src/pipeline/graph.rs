@@ -304,10 +304,11 @@ impl Graph {
         self.choose(is_missing, fill, x)
     }
 
-    /// What a gap is in a column of texts: the number of a text, or NaN.
-    pub fn spell_gaps(&mut self, x: Id, number: f64) {
+    /// What a gap is in a column of texts: the number of a text, or NaN. A spelling such as `None`,
+    /// which may mean something else, is not sure, and gives way to one that is.
+    pub fn spell_gaps(&mut self, x: Id, number: f64, is_sure: bool) {
         if let Some(column) = self.column_of(x) {
-            self.columns[column].gap = number;
+            self.columns[column].spell_gaps(number, is_sure);
         }
     }
 
@@ -470,6 +471,20 @@ impl Graph {
             }
         }
         needed
+    }
+
+    /// For each column, whether a table that is `needed` has a category that it would confuse.
+    pub(super) fn confused_columns(&self, needed: &[bool]) -> Vec<bool> {
+        let mut confused = vec![false; self.columns.len()];
+        for (number, _) in self.numbers.iter().zip(needed).filter(|it| *it.1) {
+            if let Step::Table(x, table) = &number.step
+                && let Some(place) = self.column_of(*x)
+            {
+                confused[place] |=
+                    table.entries.iter().any(|it| self.columns[place].confuses(it.0));
+            }
+        }
+        confused
     }
 
     /// Each number that is `needed`, for a row with these values of the columns.

@@ -39,7 +39,7 @@ enum Way {
 }
 
 fn even<'a>(Scaled { word, low, step }: Scaled) -> Root<'a> {
-    (word, Domain { codes: [0, word.top()], gap: None, values: Values::Even { low, step } })
+    (word, Domain::new([0, word.top()], Values::Even { low, step }))
 }
 
 impl<'a> Lowering<'a> {
@@ -182,6 +182,9 @@ impl<'a> Lowering<'a> {
             (bend, values) => {
                 let grain = match (bend, values) {
                     (Bend::Straight, Values::Keys(_)) => Grain::StraightSingle,
+                    (_, Values::Keys(_)) if function.has_power() => {
+                        Grain::Power(function.spread(&domain.typical))
+                    }
                     (_, Values::Keys(_)) => Grain::Single,
                     _ => Grain::Smooth,
                 };
@@ -199,7 +202,7 @@ impl<'a> Lowering<'a> {
     fn largest(&mut self, id: Id, scores: &[Id]) {
         let (word, last) = (self.jobs.largest(&self.forms_of(scores)), scores.len() as u32 - 1);
         let values = Values::Listed((0..=last).map(f64::from).collect());
-        self.roots.insert(id, (word, Domain { codes: [0, last], gap: None, values }));
+        self.roots.insert(id, (word, Domain::new([0, last], values)));
     }
 
     /// Lowers the trees that `id` is a score of, and all later ones that read only roots so far.

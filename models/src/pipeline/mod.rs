@@ -4,7 +4,8 @@
 //! A [`Graph`] holds the numbers that a pipeline computes, one by one. `fields` chooses the code of
 //! each column. `function` finds where a function of one value jumps, by bisection in the library's
 //! own arithmetic, and `splits` folds such functions into trees. `lower` makes each other number a
-//! `form`: a weighted sum of the results of `jobs`, which become the plan's stages.
+//! `form`: a weighted sum of the results of `jobs`, which become the plan's stages. `trial` measures
+//! how closely those follow the graph.
 
 mod arithmetic;
 mod column;
@@ -22,9 +23,10 @@ mod splits;
 mod step;
 #[cfg(test)]
 mod tests;
+mod trial;
 
 pub use column::Column;
-pub use compile::compile;
+pub use compile::{Compiled, compile};
 pub use description::{Layout, Pipeline, Truth};
 pub use ending::Ending;
 pub use graph::Graph;

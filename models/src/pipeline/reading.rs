@@ -9,7 +9,7 @@ use super::form::Form;
 use super::graph::Graph;
 use super::jobs::SUM_BITS;
 use super::step::{Id, Step, TIE};
-use crate::float::formula::Unary;
+use crate::float::formula::{Binary, Unary};
 use crate::quantise::Reveal;
 
 /// The bits after the point of a revealed probability. With more, ties would not round alike.
@@ -59,14 +59,21 @@ impl Reading {
         let (rivals, chances) = match ending {
             Ending::Classes { rivals, chances, .. } => (rivals, chances.as_deref()),
             Ending::Values(values) => {
-                let logarithm = |&id: &Id| match *graph.step(id) {
+                let logarithm = |id: Id| match *graph.step(id) {
                     Step::Unary(Unary::Exp, logarithm) => Some(logarithm),
                     _ => None,
                 };
-                return match values.iter().map(logarithm).collect::<Option<Vec<_>>>() {
-                    Some(logarithms) => each(&logarithms, Kind::Values(Transform::Exp)),
-                    None => each(values, Kind::Values(Transform::Identity)),
+                let of_one_more = |id: Id| match *graph.step(id) {
+                    Step::Binary(Binary::Sub, x, y) if graph.known(y) == Some(1.0) => logarithm(x),
+                    _ => None,
                 };
+                let under = |transform, inner: &dyn Fn(Id) -> Option<Id>| {
+                    let ids = values.iter().map(|&id| inner(id)).collect::<Option<Vec<_>>>()?;
+                    Some(each(&ids, Kind::Values(transform)))
+                };
+                return under(Transform::Exp, &logarithm)
+                    .or_else(|| under(Transform::ExpMinusOne, &of_one_more))
+                    .unwrap_or_else(|| each(values, Kind::Values(Transform::Identity)));
             }
         };
         let [first, second] = rivals[..] else {

@@ -2,7 +2,7 @@ use rand::{RngExt, SeedableRng, rngs::StdRng};
 use tacita_data::Rows;
 use tacita_plan::Model;
 use tacita_plan::card::{
-    CardFields, EVEN_BITS, EncodeError, Encoding, Field, Spacing, Version, key, keyed,
+    CardFields, EVEN_BITS, EncodeError, Encoding, Field, Spacing, Version, even_step, key, keyed,
 };
 use tacita_plan::integer::{evaluate, largest_code};
 
@@ -54,7 +54,7 @@ fn compiled(pipeline: &Pipeline) -> (Layout, Model) {
     let row = |_| [random.random_range(20.0..90.0), random.random(), 0.0, 1.0, 0.0];
     let rows = Rows::new(5, (0..100).flat_map(row).collect());
     let settings = Settings { reveal: Reveal::Scores, ..Settings::new(layout.schema.clone()) };
-    let model = compile(pipeline, &layout, &settings, &rows).unwrap();
+    let model = compile(pipeline, &layout, &settings, &rows).unwrap().model;
     (layout, model)
 }
 
@@ -63,7 +63,9 @@ fn values(field: &Field, code: u32, bits: u32) -> Vec<f32> {
     let number = |number| vec![if code == 0 && field.takes_gaps { f32::NAN } else { number }];
     match field.spacing {
         Spacing::Even(_) if code.is_multiple_of(1 << EVEN_BITS) => vec![f32::NAN],
-        Spacing::Even(range) => number(range.value(code % (1 << EVEN_BITS), EVEN_BITS) as f32),
+        Spacing::Even(range) => number(
+            (f64::from(range.low) + f64::from(code % (1 << EVEN_BITS)) * even_step(range)) as f32,
+        ),
         Spacing::Exact(range) => number(keyed(code.clamp(key(range.low), key(range.high)))),
         _ => match code & largest_code(bits) {
             0 => vec![f32::NAN; 3],
@@ -123,7 +125,8 @@ fn card_of_tree(fill: f64, encode: fn(&mut Graph, Id) -> Vec<Id>, tests: &[Test]
     let pipeline = Pipeline::new(graph, Ending::Values(values)).unwrap();
     let layout = pipeline.layout().unwrap();
     let rows = Rows::new(1, [1.0, 2.0, 3.0, f32::NAN].repeat(5));
-    let model = compile(&pipeline, &layout, &Settings::new(layout.schema.clone()), &rows).unwrap();
+    let model =
+        compile(&pipeline, &layout, &Settings::new(layout.schema.clone()), &rows).unwrap().model;
     for (row, answer) in rows.iter().zip(model.predict(&rows, 0).unwrap()) {
         assert!(
             (answer[0].scores()[0] - pipeline.answer(&layout, row, None).scores[0]).abs() < 1e-4
@@ -178,7 +181,8 @@ fn a_staircase_steps_halfway_between_its_points() {
     let pipeline = Pipeline::new(graph, Ending::Values(vec![place])).unwrap();
     let layout = pipeline.layout().unwrap();
     let rows = Rows::new(1, [0.5, 0.5_f32.next_up()].repeat(10));
-    let model = compile(&pipeline, &layout, &Settings::new(layout.schema.clone()), &rows).unwrap();
+    let model =
+        compile(&pipeline, &layout, &Settings::new(layout.schema.clone()), &rows).unwrap().model;
     let answers = model.predict(&rows, 0).unwrap();
     assert_eq!([0, 1].map(|row| answers[row][0].scores()[0].round()), [0.0, 1.0]);
 }
@@ -192,4 +196,32 @@ fn a_bin_starts_exactly_at_its_edge_and_two_categories_are_refused() {
     assert_ne!(answer(0.3, 0.0), answer(0.3_f32.next_down(), 0.0));
     let unlisted = EncodeError::Unlisted { row: 1, place: "column \"ward\"".into() };
     assert_eq!(answer(0.3, 1.0), Err(unlisted.into()));
+}
+
+#[test]
+fn inputs_get_back_the_names_that_an_exporter_has_changed() {
+    let named = |header: [&str; 3]| {
+        let mut graph = Graph::default();
+        let terms = ["Age__y_", "_24h_urine", "Na+"]
+            .map(|name| (graph.column(Column::singles(Some(name.into()))), 1.0));
+        let sum = graph.sum(0.0, terms.into()).unwrap();
+        let mut pipeline = Pipeline::new(graph, Ending::Values(vec![sum])).unwrap();
+        pipeline.name_inputs(&header.map(String::from), false)?;
+        let schema = pipeline.layout()?.schema;
+        Ok::<Vec<_>, String>(schema.columns().iter().map(|it| it.name.clone()).collect())
+    };
+    assert_eq!(named(["Na+", "24h urine", "Age (y)"]).unwrap(), ["Age (y)", "24h urine", "Na+"]);
+    assert!(named(["Na+", "24h urine", "Age"]).unwrap_err().contains("--features"));
+}
+
+#[test]
+fn chords_follow_a_logarithm_through_every_power_of_two() {
+    let logarithm = |code| f64::from(keyed(code)).ln();
+    // Eight even samples of these all fall on powers of two, where the logarithm is straight.
+    let span = [1.0, 256.0].map(key);
+    for [first, last] in function::chords(logarithm, &[span], 1e-4, 1000).unwrap() {
+        let chord = logarithm(first).midpoint(logarithm(last));
+        assert!((logarithm(first.midpoint(last)) - chord).abs() < 1.1e-4);
+        assert!(last - first < 1 << 23);
+    }
 }

@@ -50,6 +50,12 @@ pub fn keyed(key: u32) -> f32 {
     f32::from_bits(if key >> 31 == 1 { key ^ 1 << 31 } else { !key }) + 0.0
 }
 
+/// The distance between codes under [`Spacing::Even`], whose code 0 would be the range's low end.
+/// If the range's width is a power of two then so is this, and whole numbers fall on codes.
+pub fn even_step(range: Range) -> f64 {
+    (f64::from(range.high) - f64::from(range.low)) / f64::from(1 << EVEN_BITS)
+}
+
 /// A field with the places of its values in a row.
 pub struct Placed<'a> {
     /// What the card says of it.
@@ -130,7 +136,8 @@ impl Placed<'_> {
         };
         let (code, is_known) = match &self.field.spacing {
             Spacing::Even(range) => {
-                let code = range.code(values[0], EVEN_BITS).clamp(1, (1 << EVEN_BITS) - 1);
+                let steps = (f64::from(values[0]) - f64::from(range.low)) / even_step(*range);
+                let code = ((steps + 0.5) as u32).clamp(1, (1 << EVEN_BITS) - 1);
                 (code, range.contains(values[0]))
             }
             Spacing::Exact(range) => (key(values[0]), range.contains(values[0])),

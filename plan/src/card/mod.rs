@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use tacita_data::Schema;
 
 pub use encoding::{EncodeError, Encoded, Encoding};
-pub use fields::{EVEN_BITS, Field, MAX_LISTED, Placed, Spacing, key, keyed};
+pub use fields::{EVEN_BITS, Field, MAX_LISTED, Placed, Spacing, even_step, key, keyed};
 pub use hash::CardHash;
 pub use head::{Answer, Evidence, Head, Map, Readout, Scale, Shown, first_largest};
 pub use levels::{Encoder, Levels, category, spans};

@@ -251,8 +251,10 @@ fn truth_schema(head: &Head, own_label: Option<&String>, args: &Args) -> Result<
     let columns = label.map_or_else(classes, |label| label_columns(label, &header));
     let count: usize = head.shape().iter().product();
     if columns.len() != count && !(is_one_value(head) && columns.len() == 2) {
-        let advice =
-            format!("name the {count} columns of true answers, in order, with --label A,B");
+        let advice = match count {
+            1 => "name the column of true answers with --label".into(),
+            _ => format!("name the {count} columns of true answers, in order, with --label A,B"),
+        };
         return Err(Error::in_file(data, advice));
     }
     Ok(Schema::Table(columns.into_iter().map(Column::number).collect()))

@@ -1,5 +1,7 @@
 //! From the texts in one column to a row's values.
 
+use std::collections::HashMap;
+
 use super::header::check_decoded;
 use super::number::Numbers;
 use crate::Column;
@@ -9,9 +11,32 @@ use crate::names::{Found, Index};
 
 const LISTED_BYTES: usize = 200;
 
+enum Categories {
+    Names(Index),
+    Verbatim(HashMap<String, usize>),
+}
+
+impl Categories {
+    fn of(column: &Column) -> Self {
+        match column.is_verbatim {
+            true => Self::Verbatim(column.categories.iter().cloned().zip(0..).collect()),
+            false => Self::Names(Index::new(&column.categories)),
+        }
+    }
+
+    fn find(&self, cell: &str) -> Found {
+        match self {
+            Self::Names(index) => index.find(cell),
+            Self::Verbatim(places) => places.get(cell).copied().map_or(Found::Nowhere, Found::At),
+        }
+    }
+}
+
 pub(super) struct Cells {
     column: Column,
-    categories: Index,
+    categories: Categories,
+    /// Whether a text such as `NA` is a gap, unless it is a category.
+    spells_gaps: bool,
     /// Made once, and short: a server can choose them, and time the message for each stray cell.
     some_categories: String,
 }
@@ -23,7 +48,7 @@ impl Cells {
             some_categories.truncate(some_categories.floor_char_boundary(LISTED_BYTES));
             some_categories.push('…');
         }
-        Self { categories: Index::new(&column.categories), some_categories, column }
+        Self { categories: Categories::of(&column), spells_gaps: true, some_categories, column }
     }
 
     pub fn are_numbers(&self) -> bool {
@@ -47,7 +72,7 @@ impl Cells {
         match self.categories.find(check_decoded(cell)?) {
             Found::At(hot) => values.extend((0..categories.len()).map(|at| f32::from(at == hot))),
             Found::Several => refuse!("{} fits several categories", quoted(cell)),
-            Found::Nowhere if number().is_ok_and(f32::is_nan) => {
+            Found::Nowhere if self.spells_gaps && number().is_ok_and(f32::is_nan) => {
                 values.extend(categories.iter().map(|_| f32::NAN));
             }
             Found::Nowhere if *takes_others => values.extend(categories.iter().map(|_| 0.0)),
@@ -61,9 +86,11 @@ impl Cells {
 
 impl Column {
     /// The values of texts in memory, read as a file's cells are. Those of a text that cannot be read
-    /// are infinite, and its place is listed with the cause.
+    /// are infinite, and its place is listed with the cause. Only a file needs texts for its gaps, so
+    /// here none is a gap in a verbatim column.
     pub fn read(&self, texts: &[String]) -> (Vec<f32>, Vec<(usize, String)>) {
-        let (cells, mut numbers) = (Cells::new(self.clone()), Numbers::new(b','));
+        let cells = Cells { spells_gaps: !self.is_verbatim, ..Cells::new(self.clone()) };
+        let mut numbers = Numbers::new(b',');
         let (mut values, mut unreadable) = (Vec::new(), Vec::new());
         numbers.learn(texts.iter().map(String::as_str));
         for (place, text) in texts.iter().enumerate() {

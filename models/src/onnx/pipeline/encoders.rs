@@ -44,9 +44,11 @@ impl Reader {
         self.graph.spend(texts.strings.len())?;
         let mut numbers = Vec::new();
         for bytes in &texts.strings {
-            let is_gap = matches!(text(bytes)?, "" | "nan" | "None" | "<NA>");
-            let number = self.graph.text(text(bytes)?, beside.filter(|_| !is_gap));
-            beside.into_iter().filter(|_| is_gap).for_each(|id| self.graph.spell_gaps(id, number));
+            let text = text(bytes)?;
+            let number = self.graph.text(text, beside);
+            if let (Some(id), "" | "nan" | "None" | "<NA>") = (beside, text) {
+                self.graph.spell_gaps(id, number, text != "None");
+            }
             numbers.push(number);
         }
         Ok((numbers, true))
