@@ -19,17 +19,20 @@ fn main() -> Result<(), Error> {
     let alone = [Primitive::Aes, Primitive::Garble, Primitive::Evaluate];
     let alone =
         Backend::available().flat_map(|backend| alone.map(|primitive| (primitive, backend)));
-    let together = [Primitive::AndsOverQuic, Primitive::TransfersOverQuic]
-        .map(|primitive| (primitive, Backend::fastest()));
-    let supplied = [Primitive::SilentTransfersOverQuic, Primitive::TriplesOverQuic]
-        .map(|primitive| (primitive, Backend::widest()));
+    let together = [
+        Primitive::AndsOverQuic,
+        Primitive::TransfersOverQuic,
+        Primitive::SilentTransfersOverQuic,
+        Primitive::TriplesOverQuic,
+    ];
+    let together = together.map(|primitive| (primitive, Backend::fastest()));
 
     let mut criterion = Criterion::default()
         .sample_size(20)
         .warm_up_time(Duration::from_millis(300))
         .measurement_time(Duration::from_secs(2))
         .configure_from_args();
-    for (primitive, backend) in alone.chain(together).chain(supplied) {
+    for (primitive, backend) in alone.chain(together) {
         let mut workload = Workload::new(primitive, backend, || launcher.primitives_peer())?;
         let mut group = criterion.benchmark_group(format!("{primitive:?}"));
         group.throughput(Throughput::Elements(workload.units));

@@ -14,8 +14,8 @@
 use bytemuck::{cast_slice, cast_slice_mut};
 use tacita_circuits::counting::LookupSize;
 use tacita_circuits::{Tables, Wire, Word};
-use wide::u32x4;
 
+use super::one_hot::{Product, Repair, split};
 use super::xor;
 use crate::channel::Channel;
 use crate::primitives::hash::{Branch, Hash};
@@ -40,8 +40,11 @@ fn entries_mut(blocks: &mut [Block], count: usize) -> &mut [u32] {
     &mut cast_slice_mut(blocks)[..count]
 }
 
-fn xor_entries(a: &mut [u32], b: &[u32]) {
-    a.iter_mut().zip(b).for_each(|(a, b)| *a ^= b);
+fn xor_entries(backend: Backend, a: &mut [u32], b: &[u32]) {
+    backend.vectorise(
+        #[inline(always)]
+        || a.iter_mut().zip(b).for_each(|(a, b)| *a ^= b),
+    );
 }
 
 fn read_block(channel: &mut Channel) -> Block {
@@ -80,21 +83,25 @@ impl LookupGarbler<'_> {
         fill: impl Fn(usize, &mut [u32]),
     ) -> Word<Block> {
         let (channel, delta, size) = (&mut *self.channel, self.delta.block(), 1 << index.len());
-        let mut result = Word::zeros(bits, index.lanes());
+        let (backend, mut result) = (self.backend, Word::zeros(bits, index.lanes()));
         let mut constants = Prg::random();
         let mut one_hot = Wire::<Block>::zeros(size);
         // A stream holds a key for each output bit, then half a random table.
         let mut streams = [(); 2].map(|()| Wire::zeros(bits + blocks_for(size / 2)));
         let [mut table, mut masks] = [(); 2].map(|()| Wire::zeros(blocks_for(size)));
-        let mut product = Product::new();
+        let mut product = Product::new(backend, size / 2);
 
         for lane in 0..index.lanes() {
-            let mut hash = Hash::of_branch(self.backend, self.branch.after(lane));
+            let mut hash = Hash::of_branch(backend, self.branch.after(lane));
             let (table_entries, masks) =
                 (entries_mut(&mut table, size), entries_mut(&mut masks, size));
             fill(lane, table_entries);
             for (level, wire) in index.iter().enumerate() {
-                swap_neighbours(table_entries, 1 << level, wire[lane].colour_mask());
+                let mask = wire[lane].colour_mask();
+                backend.vectorise(
+                    #[inline(always)]
+                    || swap_neighbours(table_entries, 1 << level, mask),
+                );
             }
             masks[0] = constants.next_block().0.as_array()[0];
             for (bit, wire) in result.iter_mut().enumerate() {
@@ -108,11 +115,8 @@ impl LookupGarbler<'_> {
                 if level == 0 {
                     (left[0], right[0]) = (colour_zero ^ delta, colour_zero);
                 } else {
-                    right.copy_from_slice(left);
-                    hash.labels(right);
-                    xor(left, right);
-                    channel
-                        .write(&right.iter().fold(colour_zero, |sum, &node| sum ^ node).to_bytes());
+                    let sum = split(backend, &mut hash, left, right);
+                    channel.write(&(sum ^ colour_zero).to_bytes());
                 }
 
                 let [first, second] =
@@ -130,12 +134,12 @@ impl LookupGarbler<'_> {
                     let random = entries(random, half);
                     if is_last {
                         let own = &mut table_entries[side * half..][..half];
-                        xor_entries(own, &masks[..half]);
+                        xor_entries(backend, own, &masks[..half]);
                         product.add_to(keys, own, nodes);
-                        xor_entries(own, random);
+                        xor_entries(backend, own, random);
                     } else {
                         product.add_to(keys, random, nodes);
-                        xor_entries(&mut masks[side * half..][..half], random);
+                        xor_entries(backend, &mut masks[side * half..][..half], random);
                     }
                 }
                 // The left half's labels are the level's, and a ciphertext takes the right's to them.
@@ -165,11 +169,11 @@ pub(super) fn evaluate(
     let mut own_half = Wire::<Block>::zeros(size / 2);
     let mut stream = Wire::zeros(bits + blocks_for(size / 2));
     let mut table = Wire::zeros(blocks_for(size));
-    let mut product = Product::new();
+    let mut product = Product::new(backend, size / 2);
 
     for lane in 0..index.lanes() {
         let mut hash = Hash::of_branch(backend, branch.after(lane));
-        let mut hot_place = u32x4::ZERO;
+        let mut hot_place = Block::ZERO;
         for (level, wire) in index.iter().enumerate() {
             let (half, label) = (1 << level, wire[lane]);
             let is_right = label.colour_mask();
@@ -178,21 +182,11 @@ pub(super) fn evaluate(
             if level == 0 {
                 (left[0], right[0], own_half[0]) = (label, label, label);
             } else {
-                right.copy_from_slice(left);
-                hash.labels(right);
                 // Every hash is the garbler's but the hot node's, which the ciphertext repairs.
-                let repair =
-                    right.iter().fold(label ^ read_block(channel), |sum, &node| sum ^ node);
-                let mut place = u32x4::ZERO;
-                for ((left, right), own) in left.iter_mut().zip(right).zip(own_half.iter_mut()) {
-                    let parent = *left;
-                    *right ^= repair & Block(place.simd_eq(hot_place));
-                    *left = parent ^ *right;
-                    *own = *left ^ (parent & is_right);
-                    place += u32x4::ONE;
-                }
+                let repair = split(backend, &mut hash, left, right) ^ label ^ read_block(channel);
+                backend.run(Repair { repair, hot_place, is_right, left, right, own_half });
             }
-            hot_place |= is_right.0 & u32x4::splat(half as u32);
+            hot_place ^= is_right & Block::of_number(half as u32);
 
             let stream = &mut stream[..bits + blocks_for(half)];
             stream.fill(label);
@@ -204,57 +198,18 @@ pub(super) fn evaluate(
                 packing::read(channel, &mut table, bits);
                 let (left, right) = entries(&table, size).split_at(half);
                 let is_right = word_mask(is_right);
-                for ((entry, left), right) in random.iter_mut().zip(left).zip(right) {
-                    *entry ^= left ^ ((left ^ right) & is_right);
-                }
+                backend.vectorise(
+                    #[inline(always)]
+                    || {
+                        for ((entry, left), right) in random.iter_mut().zip(left).zip(right) {
+                            *entry ^= left ^ ((left ^ right) & is_right);
+                        }
+                    },
+                );
             }
             product.add_to(keys, random, own_half);
             result.iter_mut().zip(keys).for_each(|(wire, label)| wire[lane] ^= *label);
         }
     }
     result
-}
-
-/// Applies a table to one-hot labels. Entries are secret, so they act only as masks.
-struct Product {
-    /// Labels in fours, each four transposed so that one vector of entries masks all of them.
-    transposed: Wire<Block>,
-}
-
-impl Product {
-    const ROWS: usize = 256;
-
-    fn new() -> Self {
-        Self { transposed: Wire::zeros(Self::ROWS) }
-    }
-
-    /// Adds to `sums[bit]` every label whose entry has that bit set.
-    fn add_to(&mut self, sums: &mut [Block], entries: &[u32], labels: &[Block]) {
-        if labels.len() < 4 {
-            for (&entry, &label) in entries.iter().zip(labels) {
-                sums.iter_mut()
-                    .enumerate()
-                    .for_each(|(bit, sum)| *sum ^= label & Block::mask(entry, bit));
-            }
-            return;
-        }
-        for (entries, labels) in entries.chunks(Self::ROWS).zip(labels.chunks(Self::ROWS)) {
-            let fours: &mut [[u32x4; 4]] = cast_slice_mut(&mut self.transposed[..labels.len()]);
-            fours
-                .iter_mut()
-                .zip(cast_slice(labels))
-                .for_each(|(four, labels)| *four = u32x4::transpose(*labels));
-            for (bit, sum) in sums.iter_mut().enumerate() {
-                let mut partial = [u32x4::ZERO; 4];
-                for (four, entries) in fours.iter().zip(entries.as_chunks().0) {
-                    let masks = Block(u32x4::from_array(*entries)).bit_masks(bit).0;
-                    for word in 0..4 {
-                        partial[word] ^= four[word] & masks;
-                    }
-                }
-                let [a, b, c, d] = u32x4::transpose(partial);
-                *sum ^= Block(a ^ b ^ c ^ d);
-            }
-        }
-    }
 }

@@ -7,6 +7,7 @@ mod evaluator;
 mod garbler;
 mod half_gates;
 mod lookup;
+mod one_hot;
 mod shares;
 #[cfg(test)]
 mod tests;

@@ -76,16 +76,29 @@ impl Block {
         sums.iter().chain(rest).fold(Self::ZERO, |sum, &block| sum ^ block)
     }
 
-    /// For each of the four numbers: all ones if its `bit` is set, or else zeros.
+    /// Exchanges the two numbers of each half.
     #[inline(always)]
-    pub(crate) fn bit_masks(self, bit: usize) -> Self {
-        cast(cast::<_, i32x4>(self.0 << (31 - bit as u32)) >> 31)
+    pub(crate) fn swap_words(self) -> Self {
+        let halves: u64x2 = cast(self);
+        cast((halves << 32_u32) | (halves >> 32_u32))
+    }
+
+    #[inline(always)]
+    pub(crate) fn swap_halves(self) -> Self {
+        let [a, b, c, d] = self.0.to_array();
+        Self(u32x4::from_array([c, d, a, b]))
+    }
+
+    /// The same number four times.
+    #[inline(always)]
+    pub(crate) fn of_number(number: u32) -> Self {
+        Self(u32x4::splat(number))
     }
 
     /// All ones if `bit` of `number` is set, or else zeros.
     #[inline(always)]
     pub fn mask(number: u32, bit: usize) -> Self {
-        Self(u32x4::splat(number)).bit_masks(bit)
+        Self::of_number(number).bit_masks(bit)
     }
 
     /// The masks of four numbers at once.
@@ -191,6 +204,10 @@ pub trait Vector: Pod + BitXor<Output = Self> + BitAnd<Output = Self> {
     fn sub(self, other: Self) -> Self;
     /// All ones if the colour is set, or else zeros.
     fn colour_mask(self) -> Self;
+    /// For each of the four numbers: all ones if its `bit` is set, or else zeros.
+    fn bit_masks(self, bit: usize) -> Self;
+    /// Number `i` of `rows[j]` becomes number `j` of vector `i`.
+    fn transpose(rows: [Self; 4]) -> [Self; 4];
     /// The linear orthomorphism of Guo, Katz, Wang, Yu 2020: `(high, low)` to `(high ^ low, high)`.
     fn sigma(self) -> Self;
 
@@ -244,6 +261,16 @@ impl Vector for Block {
         let signs = self.bit_masks(31).0;
         let high = signs.interleave_high(signs);
         Self(high.interleave_high(high))
+    }
+
+    #[inline(always)]
+    fn bit_masks(self, bit: usize) -> Self {
+        cast(cast::<_, i32x4>(self.0 << (31 - bit as u32)) >> 31)
+    }
+
+    #[inline(always)]
+    fn transpose(rows: [Self; 4]) -> [Self; 4] {
+        cast(u32x4::transpose(cast(rows)))
     }
 
     #[inline(always)]

@@ -18,6 +18,8 @@ use super::{Backend, Block, Bytes16, Vector};
 const TWEAKS_PER_KEY: u64 = 512;
 /// The most lanes between two chances to re-key.
 const SPAN: usize = 256;
+/// Fewer blocks than this do not fill eight of the widest registers.
+const SHORT: usize = 32;
 
 /// What a gate does around its hashes, for one lane.
 ///
@@ -214,6 +216,10 @@ where
         } else {
             self.run_as::<C, false>(&keys[0]);
         }
+    }
+
+    fn is_short(&self) -> bool {
+        USES * SIDES * self.wire.len() < SHORT
     }
 }
 

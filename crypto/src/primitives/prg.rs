@@ -81,6 +81,10 @@ impl Job for CounterMode<'_> {
             rest.copy_from_slice(&padded[..rest.len()]);
         }
     }
+
+    fn is_short(&self) -> bool {
+        self.blocks.len() < 4 * Self::VECTORS
+    }
 }
 
 #[cfg(test)]

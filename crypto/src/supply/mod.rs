@@ -67,7 +67,7 @@ impl Supply {
     fn start(bootstrap: Bootstrap, tether: Box<dyn Tether>, trust: Trust) -> Result<Self> {
         let store = Arc::<Store>::default();
         let shared = store.clone();
-        let work = move || worker::work(&shared, bootstrap, Backend::widest());
+        let work = move || worker::work(&shared, bootstrap, Backend::fastest());
         let thread = Some(thread::Builder::new().name("supply".into()).spawn(work)?);
         let (stock, open, digest) = (Stock::NEW, [None, None], Block::ZERO);
         Ok(Self { store, tether, thread, trust, stock, open, digest })

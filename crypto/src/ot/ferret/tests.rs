@@ -82,7 +82,7 @@ pub(crate) fn assert_fair(coins: impl ExactSizeIterator<Item = bool>) {
 
 #[test]
 fn every_set_gives_transfers_and_a_base_for_the_next() {
-    let mut ends = open([Backend::widest(); 2]);
+    let mut ends = open([Backend::fastest(); 2]);
     let rounds = [
         Round::making(u64::MAX, Set::SMALL, Set::SMALL),
         Round::making(0, Set::SMALL, Set::LARGE),
@@ -96,7 +96,7 @@ fn every_set_gives_transfers_and_a_base_for_the_next() {
 #[test]
 fn every_backend_works_with_the_widest() {
     for backend in Backend::available() {
-        for backends in [[backend, Backend::widest()], [Backend::widest(), backend]] {
+        for backends in [[backend, Backend::fastest()], [Backend::fastest(), backend]] {
             let mut ends = open(backends);
             let round = Round::making(1000, Set::SMALL, Set::SMALL);
             let [zeros, chosen] = draw(&mut ends, &[round]).map(Result::unwrap);
@@ -116,7 +116,7 @@ fn skewed_trees_are_caught_before_any_transfer_is_used() {
     let cases: [&[usize]; 6] =
         [&[tree], &[tree + 3], &[last], &[at_the_end], &[last, last + depth], &[]];
     for places in cases {
-        let mut ends = open([Backend::widest(); 2]);
+        let mut ends = open([Backend::fastest(); 2]);
         let server = &mut ends[0];
         places.iter().for_each(|&place| server.ferret.base.as_mut().unwrap()[place] ^= skew);
         if places.is_empty() {
@@ -135,7 +135,7 @@ fn skewed_trees_are_caught_before_any_transfer_is_used() {
 #[test]
 fn an_offset_of_colour_0_leaves_the_choices_the_clients_own() {
     let ((mut near, _), (mut far, tap)) = tapped_pair();
-    let (backend, delta) = (Backend::widest(), Delta::colourless());
+    let (backend, delta) = (Backend::fastest(), Delta::colourless());
     let (zeros, client) = scope(|threads| {
         let client = threads.spawn(|| client(&mut far, &tap, backend));
         let mut sender = Sender::open_under(delta.clone(), &mut near, BINDING, backend).unwrap();
@@ -164,13 +164,13 @@ fn the_code_is_the_clients_choice() {
         end.ferret.code.add(Set::SMALL, &secrets, &mut leaves);
         leaves
     };
-    let [first, second] = [(); 2].map(|()| open([Backend::widest(); 2]).map(encode));
+    let [first, second] = [(); 2].map(|()| open([Backend::fastest(); 2]).map(encode));
     assert!(first[0] == first[1] && second[0] == second[1] && first[1] != second[1]);
 }
 
 #[test]
 fn whatever_the_server_sends_the_noise_lies_where_the_clients_choices_put_it() {
-    let (mut random, backend) = (Prg::new(Block::ZERO), Backend::widest());
+    let (mut random, backend) = (Prg::new(Block::ZERO), Backend::fastest());
     for _ in 0..50 {
         let (mut base, mut corrections) = ([Block::ZERO; 9], [Block::ZERO; 8]);
         random.mask(&mut base);
@@ -189,7 +189,7 @@ fn whatever_the_server_sends_the_noise_lies_where_the_clients_choices_put_it() {
 /// A client that lies about its noise gets the hash of a sum that holds a multiple of the offset.
 #[test]
 fn a_false_request_gets_a_proof_that_the_client_cannot_predict() {
-    let mut ends = open([Backend::widest(); 2]);
+    let mut ends = open([Backend::fastest(); 2]);
     ends[1].tap.flip_after(3);
     let [_, caught] = draw(&mut ends, &[Round::making(1, Set::SMALL, Set::SMALL)]);
     assert!(matches!(caught, Err(Error::Violation(Violation::InconsistentNoise))));
@@ -201,7 +201,7 @@ fn each_row_of_the_code_adds_ten_secrets_from_all_over_in_every_lane() {
     let secret = |place: usize| bytemuck::cast::<_, Block>(1_u128 << (place / 2 / 4096));
     let secrets: Vec<_> = (0..2 * Set::LARGE.secret).map(secret).collect();
     let mut leaves = vec![Block::ZERO; Set::LARGE.group()];
-    Code::new(Backend::widest(), Block::ZERO).add(Set::LARGE, &secrets, &mut leaves);
+    Code::new(Backend::fastest(), Block::ZERO).add(Set::LARGE, &secrets, &mut leaves);
     let (first, second) = bytemuck::cast_slice::<_, u128>(&leaves).split_at(leaves.len() / 2);
     assert_eq!(first, second);
     assert_eq!(first.iter().map(|sum| sum.count_ones()).max(), Some(10));
@@ -214,7 +214,7 @@ fn each_row_of_the_code_adds_ten_secrets_from_all_over_in_every_lane() {
 
 #[test]
 fn no_two_hashes_share_a_tweak_with_each_other_or_with_a_circuit() {
-    let (backend, seed) = (Backend::widest(), Block::random());
+    let (backend, seed) = (Backend::fastest(), Block::random());
     let mut party = Party::new(None, backend, Channel::pair().0, seed);
     let circuits = (0..4).map(|circuit| Hash::new(backend, Prg::new(seed).next_block(), circuit));
     let mut seen = HashSet::new();

@@ -6,22 +6,21 @@
 
 use bytemuck::cast_slice_mut;
 
-use crate::primitives::aes::{Cipher, Job, Keys};
+use crate::primitives::aes::{Cipher, Job};
 use crate::primitives::hash::{Hash, Kernel};
 use crate::primitives::{Backend, Block, Bytes16, Vector};
 
 /// Grows trees. Two growers with the same hash, given the same trees in order, agree.
 pub(super) struct Grower {
     hash: Hash,
-    /// Has no key: it lends its back end's registers.
-    registers: Keys,
+    backend: Backend,
     /// The offset at the server, and zero at the client.
     one: Block,
 }
 
 impl Grower {
     pub fn new(backend: Backend, hash: Hash, one: Block) -> Self {
-        Self { hash, registers: Keys::new(backend, &[]), one }
+        Self { hash, backend, one }
     }
 
     /// The server's leaves. Each correction is a level's sum of left nodes, under a transfer's pad.
@@ -41,7 +40,7 @@ impl Grower {
             let (left, right) = self.split(level, Block::ZERO, leaves);
             *correction = correction.without_colour() ^ Block::sum_of(left) ^ pad;
             let (left, right) = (cast_slice_mut(left), cast_slice_mut(right));
-            self.registers.run(Mend { correction: *correction, left, right });
+            self.backend.run(Mend { correction: *correction, left, right });
         }
     }
 

@@ -32,19 +32,30 @@ impl Backend {
         kinds.map(Self)
     }
 
-    /// For circuits, whose wires are often too narrow to fill registers of 512 bits.
+    /// The one with the widest registers.
     pub fn fastest() -> Self {
-        let suits = |backend: &Self| match backend.0 {
-            Kind::Portable => true,
-            #[cfg(target_arch = "x86_64")]
-            Kind::Native(instructions) => !instructions.is_512_bits(),
-        };
-        Self::available().filter(suits).last().unwrap_or(Self(Kind::Portable))
+        Self::available().last().unwrap_or(Self(Kind::Portable))
     }
 
-    /// For long runs of blocks.
-    pub fn widest() -> Self {
-        Self::available().last().unwrap_or(Self(Kind::Portable))
+    /// Runs a job that needs the back end's registers, but no key.
+    #[inline]
+    pub(crate) fn run(self, job: impl Job) {
+        Keys::new(self, &[]).run(job);
+    }
+
+    /// Lets the compiler vectorise `work` for the back end. Mark it `#[inline(always)]`.
+    #[inline]
+    pub(crate) fn vectorise(self, work: impl FnOnce()) {
+        struct Plain<F>(F);
+
+        impl<F: FnOnce()> Job for Plain<F> {
+            #[inline(always)]
+            fn run<C: Cipher>(self, _: &[C]) {
+                self.0();
+            }
+        }
+
+        self.run(Plain(work));
     }
 
     /// What reports call it.
@@ -89,6 +100,11 @@ pub trait Cipher: Sized {
 /// A loop around AES. Mark `run` `#[inline(always)]`, so that it gets the back end's instructions.
 pub trait Job {
     fn run<C: Cipher>(self, keys: &[C]);
+
+    /// Whether it has too few blocks to pay for registers of 512 bits.
+    fn is_short(&self) -> bool {
+        false
+    }
 }
 
 /// Expanded keys, wiped when dropped.

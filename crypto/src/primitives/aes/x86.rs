@@ -4,9 +4,13 @@
 //! from [`Keys`], which takes an [`Instructions`], which only detection makes.
 
 use std::arch::x86_64::*;
+use std::marker::PhantomData;
 use std::ops::{BitAnd, BitXor};
 
-use bytemuck::{Pod, Zeroable, bytes_of, cast, cast_slice, cast_slice_mut, pod_read_unaligned};
+use bytemuck::{
+    Pod, TransparentWrapper, Zeroable, bytes_of, cast, cast_slice, cast_slice_mut,
+    pod_read_unaligned,
+};
 use zeroize::{Zeroize, ZeroizeOnDrop};
 
 use super::{Cipher, Job};
@@ -40,35 +44,20 @@ impl Instructions {
             Width::Widest => "VAES-512",
         }
     }
-
-    pub fn is_512_bits(self) -> bool {
-        self.0 == Width::Widest
-    }
 }
 
-pub struct Keys(Schedules);
-
-enum Schedules {
-    Narrow(Vec<RoundKeys<Block>>),
-    Wide(Vec<RoundKeys<Pair>>),
-    Widest(Vec<RoundKeys<Quad>>),
+pub struct Keys {
+    width: Width,
+    schedules: Vec<Schedule>,
 }
 
 impl Keys {
-    pub fn new(instructions: Instructions, keys: &[Block]) -> Self {
-        Self(match instructions.0 {
-            Width::Narrow => Schedules::Narrow(keys.iter().map(RoundKeys::new).collect()),
-            Width::Wide => Schedules::Wide(keys.iter().map(RoundKeys::new).collect()),
-            Width::Widest => Schedules::Widest(keys.iter().map(RoundKeys::new).collect()),
-        })
+    pub fn new(Instructions(width): Instructions, keys: &[Block]) -> Self {
+        Self { width, schedules: keys.iter().map(Schedule::new).collect() }
     }
 
     pub fn replace_first(&mut self, key: Block) {
-        match &mut self.0 {
-            Schedules::Narrow(keys) => keys[0] = RoundKeys::new(&key),
-            Schedules::Wide(keys) => keys[0] = RoundKeys::new(&key),
-            Schedules::Widest(keys) => keys[0] = RoundKeys::new(&key),
-        }
+        self.schedules[0] = Schedule::new(&key);
     }
 
     #[inline]
@@ -88,29 +77,34 @@ impl Keys {
             job.run(keys);
         }
 
-        // SAFETY: the variant was chosen by the instructions detected.
+        // SAFETY: the width was detected, and each includes the narrower ones.
         unsafe {
-            match &self.0 {
-                Schedules::Narrow(keys) => narrow(keys, job),
-                Schedules::Wide(keys) => wide(keys, job),
-                Schedules::Widest(keys) => widest(keys, job),
+            match self.width {
+                Width::Narrow => narrow(RoundKeys::wrap_slice(&self.schedules), job),
+                Width::Widest if !job.is_short() => {
+                    widest(RoundKeys::wrap_slice(&self.schedules), job);
+                }
+                Width::Wide | Width::Widest => wide(RoundKeys::wrap_slice(&self.schedules), job),
             }
         }
     }
 }
 
 #[derive(Zeroize, ZeroizeOnDrop)]
-struct RoundKeys<V> {
-    keys: [Block; 11],
-    vector: std::marker::PhantomData<V>,
-}
+struct Schedule([Block; 11]);
 
-impl<V> RoundKeys<V> {
+impl Schedule {
     fn new(key: &Block) -> Self {
         // SAFETY: all `Instructions` include AES-NI and AVX.
-        Self { keys: unsafe { expand(*key) }, vector: std::marker::PhantomData }
+        Self(unsafe { expand(*key) })
     }
 }
+
+/// A schedule, for registers of one width.
+#[derive(TransparentWrapper)]
+#[repr(transparent)]
+#[transparent(Schedule)]
+struct RoundKeys<V>(Schedule, PhantomData<V>);
 
 /// The key schedule of FIPS 197. `aesenclast` serves as the S-box, because `aeskeygenassist` is
 /// slow and the hash re-keys often (Gueron, Lindell, Nof, Pinkas 2015).
@@ -160,12 +154,12 @@ impl<V: Rounds> Cipher for RoundKeys<V> {
 
     #[inline(always)]
     fn encrypt(&self, blocks: &mut [V]) {
-        encrypt(blocks, |_| &self.keys);
+        encrypt(blocks, |_| &self.0.0);
     }
 
     #[inline(always)]
     fn encrypt_each<const N: usize>(keys: &[Self; N], blocks: &mut [V; N]) {
-        encrypt(blocks, |place| &keys[place].keys);
+        encrypt(blocks, |place| &keys[place].0.0);
     }
 
     #[inline(always)]
@@ -205,7 +199,8 @@ macro_rules! vector {
     (
         $name:ident($register:ty; $blocks:literal),
         [$xor:ident, $and:ident, $splat:ident, $add64:ident, $add:ident, $sub:ident],
-        [$shuffle:ident, $signs:ident, $highs:ident, $shift:ident],
+        [$shuffle:ident, $signs:ident, $shift:ident, $shift_each:ident],
+        [$lows:ident, $highs:ident, $low_words:ident, $high_words:ident],
         [$round:ident, $last_round:ident, $times:ident]
     ) => {
         #[derive(Clone, Copy)]
@@ -280,6 +275,24 @@ macro_rules! vector {
             }
 
             #[inline(always)]
+            fn bit_masks(self, bit: usize) -> Self {
+                let distance = Self::splat(Block::of_number(31 - bit as u32));
+                native!($signs::<31>($shift_each(self.0, distance.0)))
+            }
+
+            #[inline(always)]
+            fn transpose([a, b, c, d]: [Self; 4]) -> [Self; 4] {
+                let low = [native!($low_words(a.0, b.0)), native!($low_words(c.0, d.0))];
+                let high = [native!($high_words(a.0, b.0)), native!($high_words(c.0, d.0))];
+                [
+                    native!($lows(low[0].0, low[1].0)),
+                    native!($highs(low[0].0, low[1].0)),
+                    native!($lows(high[0].0, high[1].0)),
+                    native!($highs(high[0].0, high[1].0)),
+                ]
+            }
+
+            #[inline(always)]
             fn sigma(self) -> Self {
                 native!($xor($highs(self.0, self.0), $shift::<8>(self.0)))
             }
@@ -317,7 +330,8 @@ vector! {
         _mm256_xor_si256, _mm256_and_si256, _mm256_broadcastsi128_si256,
         _mm256_add_epi64, _mm256_add_epi32, _mm256_sub_epi32
     ],
-    [_mm256_shuffle_epi32, _mm256_srai_epi32, _mm256_unpackhi_epi64, _mm256_bslli_epi128],
+    [_mm256_shuffle_epi32, _mm256_srai_epi32, _mm256_bslli_epi128, _mm256_sllv_epi32],
+    [_mm256_unpacklo_epi64, _mm256_unpackhi_epi64, _mm256_unpacklo_epi32, _mm256_unpackhi_epi32],
     [_mm256_aesenc_epi128, _mm256_aesenclast_epi128, _mm256_clmulepi64_epi128]
 }
 
@@ -327,6 +341,7 @@ vector! {
         _mm512_xor_si512, _mm512_and_si512, _mm512_broadcast_i32x4,
         _mm512_add_epi64, _mm512_add_epi32, _mm512_sub_epi32
     ],
-    [_mm512_shuffle_epi32, _mm512_srai_epi32, _mm512_unpackhi_epi64, _mm512_bslli_epi128],
+    [_mm512_shuffle_epi32, _mm512_srai_epi32, _mm512_bslli_epi128, _mm512_sllv_epi32],
+    [_mm512_unpacklo_epi64, _mm512_unpackhi_epi64, _mm512_unpacklo_epi32, _mm512_unpackhi_epi32],
     [_mm512_aesenc_epi128, _mm512_aesenclast_epi128, _mm512_clmulepi64_epi128]
 }
