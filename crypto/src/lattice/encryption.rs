@@ -66,7 +66,7 @@ impl<'a> SecretKey<'a> {
         number: usize,
         phases: &[i64],
     ) {
-        let (ring, Ciphertext { a, b }) = (self.ring, &mut self.spare);
+        let (ring, Ciphertext { a, b, .. }) = (self.ring, &mut self.spare);
         sample::uniform(ring, binding, number, a);
         ring.evaluate_times(ring.step(), phases, b);
         ring.multiply_add(b, a, &self.evaluations);
@@ -99,12 +99,14 @@ impl<'a> SecretKey<'a> {
 pub struct Ciphertext {
     pub(super) a: Polynomial,
     pub(super) b: Polynomial,
+    /// Set once it is blinded. The first residues of `a` are then the reply, of this width.
+    reply_bits: Option<u32>,
 }
 
 impl Ciphertext {
     /// An empty sum.
     pub fn new(ring: &Ring) -> Self {
-        Self { a: ring.zero(), b: ring.zero() }
+        Self { a: ring.zero(), b: ring.zero(), reply_bits: None }
     }
 
     /// Becomes the batch's ciphertext `number`.
@@ -131,12 +133,32 @@ impl Ciphertext {
         ring.multiply_add(&mut self.a, factor, &other.a);
         ring.multiply_add(&mut self.b, factor, &other.b);
     }
+
+    /// Sends it as a reply, and empties it. For each `(coefficient, total)` of `outputs`, adds the
+    /// server's part of that coefficient to `totals`.
+    ///
+    /// # Panics
+    /// Unless it has been [blinded](Multiplier::blind).
+    pub fn send(
+        &mut self,
+        ring: &Ring,
+        channel: &mut Channel,
+        outputs: impl Iterator<Item = (usize, usize)>,
+        totals: &mut [u128],
+    ) {
+        wire::write(channel, &self.a.0[0], self.reply_bits.take().expect("it is blinded first"));
+        outputs.for_each(|(place, total)| {
+            totals[total] = ring.modulus.add(totals[total], ring.coefficient(&self.b, place));
+        });
+        self.a.clear();
+        self.b.clear();
+    }
 }
 
 /// The server's side of one batch: it turns sums of products into replies and shares.
 pub struct Multiplier<'a> {
     ring: &'a Ring,
-    public_key: Ciphertext,
+    public_key: &'a Ciphertext,
     pub(super) random: Prg,
     blind: Polynomial,
     spare: Numbers,
@@ -144,41 +166,26 @@ pub struct Multiplier<'a> {
 
 impl<'a> Multiplier<'a> {
     /// `public_key` is the client's encryption of zero.
-    pub fn new(ring: &'a Ring, public_key: Ciphertext) -> Self {
+    pub fn new(ring: &'a Ring, public_key: &'a Ciphertext) -> Self {
         Self { ring, public_key, random: Prg::random(), blind: ring.zero(), spare: ring.numbers() }
     }
 
-    /// Sends the reply for `sum`, one of `terms` that are added up, and empties it. For each
-    /// `(coefficient, total)` of `outputs`, adds the server's part of that coefficient to `totals`.
-    pub fn reply(
-        &mut self,
-        channel: &mut Channel,
-        sum: &mut Ciphertext,
-        terms: usize,
-        outputs: impl Iterator<Item = (usize, usize)>,
-        totals: &mut [u128],
-    ) {
+    /// Makes `sum` a reply, which is one of `terms` that are added up.
+    pub fn blind(&mut self, sum: &mut Ciphertext, terms: usize) {
         let (ring, modulus) = (self.ring, &self.ring.modulus);
         ring.evaluate(sample::ternary(&mut self.random, &mut self.spare), &mut self.blind);
-        sum.add_product(ring, &self.blind, &self.public_key);
+        sum.add_product(ring, &self.blind, self.public_key);
         ring.interpolate(&mut sum.a);
         ring.interpolate(&mut sum.b);
 
-        sample::gaussian(ring.backend, &mut self.random, &mut self.spare);
+        let errors = sample::gaussian(ring.backend, &mut self.random, &mut self.spare);
         let bits = ring.suite.reply_bits(terms);
         let half = modulus.value >> (bits + 1);
-        for (place, number) in self.spare.iter_mut().enumerate() {
-            let error = i128::from(number.cast_signed());
-            *number = modulus
-                .scale(ring.coefficient(&sum.a, place) + half.wrapping_add_signed(error), bits);
+        for (place, &error) in errors.iter().enumerate() {
+            let noisy = ring.coefficient(&sum.a, place) + half.wrapping_add_signed(error.into());
+            sum.a.0[0][place] = modulus.scale(noisy, bits);
         }
-        wire::write(channel, &self.spare, bits);
-
-        outputs.for_each(|(place, total)| {
-            totals[total] = modulus.add(totals[total], ring.coefficient(&sum.b, place));
-        });
-        sum.a.clear();
-        sum.b.clear();
+        sum.reply_bits = Some(bits);
     }
 
     /// Floods each total, and gives the server's shares modulo 4t. With the client's, each adds up

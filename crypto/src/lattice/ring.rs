@@ -81,7 +81,8 @@ impl Ring {
         Polynomial([self.numbers(), self.numbers()])
     }
 
-    /// Sets `result` to the polynomial with these coefficients, each under 2^44 in magnitude.
+    /// Sets `result` to the polynomial with these coefficients, each under 2^44 in magnitude. If there
+    /// are only `N / k` of them, a power of two from 16, they are those of the powers of `X^k`.
     pub fn evaluate(&self, coefficients: &[i64], result: &mut Polynomial) {
         self.evaluate_times([1, 1], coefficients, result);
     }
@@ -94,8 +95,17 @@ impl Ring {
     ) {
         for ((transform, residues), factor) in self.transforms.iter().zip(&mut result.0).zip(factor)
         {
-            lift(coefficients, transform.field().prime(), residues);
-            transform.forward(residues, factor);
+            let distinct = &mut residues[..coefficients.len()];
+            lift(coefficients, transform.field().prime(), distinct);
+            transform.forward(distinct, factor);
+            // The transform's remaining layers would only pair each number with a zero.
+            match self.suite.degree() / coefficients.len() {
+                1 => {}
+                2 => repeat_each(residues, 2),
+                4 => repeat_each(residues, 4),
+                8 => repeat_each(residues, 8),
+                times => repeat_each(residues, times),
+            }
         }
     }
 
@@ -134,5 +144,14 @@ pub(super) fn lift(numbers: &[i64], prime: u64, residues: &mut [u64]) {
     assert_eq!(numbers.len(), residues.len());
     for (residue, number) in residues.iter_mut().zip(numbers) {
         *residue = number.cast_unsigned().add(prime);
+    }
+}
+
+/// Spreads the first numbers over all. It is fastest where `times` is a constant.
+#[inline(always)]
+fn repeat_each(numbers: &mut [u64], times: usize) {
+    for place in (0..numbers.len() / times).rev() {
+        let number = numbers[place];
+        numbers[place * times..][..times].fill(number);
     }
 }

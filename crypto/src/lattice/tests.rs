@@ -122,6 +122,21 @@ fn every_backend_multiplies_as_on_paper_and_evaluates_alike() {
 }
 
 #[test]
+fn a_polynomial_in_a_power_of_x_has_the_evaluations_of_all_its_coefficients() {
+    let ring = ring();
+    for step in [2, 4, 8, 256] {
+        let few = Vec::from_iter((0..4096 / step).map(|it| it * it % 101 - 50));
+        let all = (0..4096).map(|it| if it % step == 0 { few[(it / step) as usize] } else { 0 });
+        let [short, long] = [few.clone(), all.collect()].map(|coefficients| {
+            let mut result = ring.zero();
+            ring.evaluate(&coefficients, &mut result);
+            result.0.each_ref().map(|residues| residues.to_vec())
+        });
+        assert!(short == long, "{step}");
+    }
+}
+
+#[test]
 fn samples_follow_their_distributions_on_every_backend() {
     let density = |at: i64| (-(at * at) as f64 / (2.0 * 3.2 * 3.2)).exp();
     let total: f64 = (-99..=99).map(density).sum();
@@ -207,14 +222,16 @@ fn a_reply_depends_on_fresh_randomness_and_not_on_what_the_client_sent() {
     let mut weights = ring.zero();
     ring.evaluate(&[5; 4096], &mut weights);
     let mut replies = |is_seeded| {
-        let mut multiplier = Multiplier::new(&ring, ciphertext(&ring, BINDING, 0));
+        let public_key = ciphertext(&ring, BINDING, 0);
+        let mut multiplier = Multiplier::new(&ring, &public_key);
         if is_seeded {
             multiplier.random = Prg::new(Block::ZERO);
         }
         [(); 2].map(|()| {
             let mut sum = Ciphertext::new(&ring);
             sum.add_product(&ring, &weights, &ciphertext(&ring, BINDING, 1));
-            multiplier.reply(&mut near, &mut sum, 1, std::iter::empty(), &mut []);
+            multiplier.blind(&mut sum, 1);
+            sum.send(&ring, &mut near, std::iter::empty(), &mut []);
             near.flush();
             far.take(ring.suite.reply_bytes(1) as usize).to_vec()
         })
@@ -227,7 +244,7 @@ fn a_reply_depends_on_fresh_randomness_and_not_on_what_the_client_sent() {
 #[test]
 fn each_share_has_a_flood_of_its_own() {
     let ring = ring();
-    let shares = Multiplier::new(&ring, Ciphertext::new(&ring)).shares(&vec![0; 24 * 2048]);
+    let shares = Multiplier::new(&ring, &Ciphertext::new(&ring)).shares(&vec![0; 24 * 2048]);
     // From 1.5 to 3.5 units, rounded down. Four parts add up to less than one with a chance of 1/24.
     for (share, expected) in [(0, 0), (1, 2048), (2, 45056), (3, 2048), (4, 0)] {
         let count = shares.iter().filter(|&&it| it == share).count();

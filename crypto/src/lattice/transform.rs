@@ -46,7 +46,7 @@ impl Transform {
     }
 
     /// From coefficients, each under four times the prime, to the evaluations of `factor` times
-    /// their polynomial.
+    /// their polynomial. With fewer numbers than the degree, it is the transform of that lower degree.
     pub fn forward(&self, numbers: &mut [u64], factor: u64) {
         let scale = self.field.reduce(u128::from(factor) << 64);
         self.backend.run(numbers.len(), Forward(self.pass(&self.roots[0], numbers, scale)));
@@ -70,7 +70,9 @@ impl Transform {
     }
 
     fn pass<'a>(&self, roots: &'a Roots, numbers: &'a mut [u64], scale: u64) -> Pass<'a> {
-        assert_eq!(numbers.len(), roots.0[0].len());
+        assert!(
+            numbers.len().is_power_of_two() && (16..=roots.0[0].len()).contains(&numbers.len())
+        );
         let prime = self.field.prime();
         Pass { numbers, roots, prime, scale: constant(scale, prime) }
     }

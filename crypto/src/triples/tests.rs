@@ -55,7 +55,7 @@ fn spoil(ends: &[End; 2], pool: Pool, row: usize, byte: usize) {
 #[test]
 fn honest_triples_are_right_and_random_and_pass_on_every_backend() {
     for backend in Backend::available() {
-        let mut ends = ends([backend, Backend::widest()]);
+        let mut ends = ends([backend, Backend::fastest()]);
         for (buckets, rows) in [(2, 2), (67, 8), (PIECE, 1), (1031, 3), (1543, 4)] {
             let pool = Pool { buckets, rows };
             let Outcome { has_passed, errors, sent: [down, up], kept } = run(&mut ends, pool);
@@ -73,7 +73,7 @@ fn honest_triples_are_right_and_random_and_pass_on_every_backend() {
 
 #[test]
 fn a_bad_triple_in_any_row_spoils_the_digest() {
-    let (mut ends, pool) = (ends([Backend::widest(); 2]), Pool { buckets: 1031, rows: 3 });
+    let (mut ends, pool) = (ends([Backend::fastest(); 2]), Pool { buckets: 1031, rows: 3 });
     for (row, byte) in [(0, 0), (0, 128), (1, 0), (1, 70), (2, 128)] {
         spoil(&ends, pool, row, byte);
         let outcome = run(&mut ends, pool);
@@ -85,7 +85,7 @@ fn a_bad_triple_in_any_row_spoils_the_digest() {
 /// Every comparison passes, so only the opened triple can tell.
 #[test]
 fn a_pool_of_nothing_but_bad_triples_is_caught() {
-    let (mut ends, pool) = (ends([Backend::widest(); 2]), Pool { buckets: 67, rows: 3 });
+    let (mut ends, pool) = (ends([Backend::fastest(); 2]), Pool { buckets: 67, rows: 3 });
     let [expected, digest] = both(&mut ends, |End { party, ferret, .. }| {
         let mut labels = vec![Block::ZERO; pool.rows * pool.row()];
         raw::make(party, ferret, &mut labels.chunks_mut(pool.row()).collect::<Vec<_>>()).unwrap();
@@ -101,7 +101,7 @@ fn a_pool_of_nothing_but_bad_triples_is_caught() {
 /// The best attack, on a pool far too small: one bad triple in each row.
 #[test]
 fn bad_triples_pass_exactly_when_the_rotation_lines_them_up() {
-    let (mut ends, pool) = (ends([Backend::widest(); 2]), Pool { buckets: 11, rows: 2 });
+    let (mut ends, pool) = (ends([Backend::fastest(); 2]), Pool { buckets: 11, rows: 2 });
     let mut rotations = [0; 11];
     for _ in 0..400 {
         (0..2).for_each(|row| spoil(&ends, pool, row, 1));
@@ -119,7 +119,7 @@ fn bad_triples_pass_exactly_when_the_rotation_lines_them_up() {
 /// offset, and a second lie would make up for that in a plain XOR.
 #[test]
 fn two_lies_do_not_cancel() {
-    let (mut ends, pool) = (ends([Backend::widest(); 2]), Pool { buckets: 67, rows: 2 });
+    let (mut ends, pool) = (ends([Backend::fastest(); 2]), Pool { buckets: 67, rows: 2 });
     let (commitments, seed, opened_triple) = (2 * 9, 16, 2);
     for lies in [&[1][..], &[1, 2], &[1, 9 + 1], &[9, 9 + 5]].repeat(10) {
         for lie in lies {

@@ -39,9 +39,10 @@ impl<T> From<[T; 5]> for ByCause<T> {
 }
 
 /// Each span's name, with the cause that gets the time in which it is the innermost.
-const SPANS: [(&str, usize); 7] = [
+const SPANS: [(&str, usize); 8] = [
     ("query", 0),
     ("stage", 0),
+    ("counting", 0),
     ("transfers", 1),
     ("linear", 2),
     ("check", 3),
@@ -50,6 +51,7 @@ const SPANS: [(&str, usize); 7] = [
 ];
 const QUERY: usize = 0;
 const STAGE: usize = 1;
+const COUNTING: usize = 2;
 
 /// Adds up one thread's time, for the input, each stage and the output.
 #[derive(Default)]
@@ -69,6 +71,8 @@ impl Account {
     }
 
     fn enter(&mut self, span: usize, now: Instant) {
+        // A query first counts what it needs, in a dry run through all its stages.
+        let span = if self.open.last() == Some(&COUNTING) { COUNTING } else { span };
         if span == QUERY || !self.open.is_empty() {
             self.charge(now);
             self.open.push(span);
@@ -158,7 +162,7 @@ mod tests {
     #[test]
     fn time_goes_to_the_innermost_span_of_a_query() {
         let (mut account, mut now) = (Account::default(), Instant::now());
-        let query = "transport ) query transfers transport ) ) stage linear ) ) check ) )";
+        let query = "transport ) query counting stage ) ) transfers transport ) ) stage linear ) ) check ) )";
         for step in [query, query].iter().flat_map(|query| query.split(' ')) {
             now += Duration::from_secs(1);
             match SPANS.iter().position(|span| span.0 == step) {
@@ -166,7 +170,7 @@ mod tests {
                 None => account.exit(now),
             }
         }
-        let expected = [[2, 2, 0, 0, 1], [2, 0, 1, 0, 0], [2, 0, 0, 1, 0]];
+        let expected = [[6, 2, 0, 0, 1], [2, 0, 1, 0, 0], [2, 0, 0, 1, 0]];
         assert_eq!(account.mean(2), expected.map(|part| ByCause::from(part.map(f64::from))));
     }
 }

@@ -26,6 +26,7 @@ type Meter<'a> = Counter<Bill<'a>>;
 /// The cost of a query's first input, of each stage, and of its ending. The supply's own traffic
 /// and the exchange of lattice masks are not in it.
 pub(super) fn parts(query: &Query) -> Vec<Cost> {
+    let _span = tracing::trace_span!("counting").entered();
     let part = Cost { garbling_bytes: garbling::OPENING_BYTES, ..Cost::default() };
     let mut meter = Meter::new(Bill { query, earlier: Vec::new(), part });
     let outcome = (meter.input(&Wire::zeros(query.input_wires()), 1))

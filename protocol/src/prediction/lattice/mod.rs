@@ -13,6 +13,7 @@ mod server;
 mod stretches;
 #[cfg(test)]
 pub mod tests;
+mod workers;
 
 pub use client::ClientMasks;
 pub use layout::{Layout, term_estimate};

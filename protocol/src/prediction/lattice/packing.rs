@@ -17,6 +17,10 @@ pub(super) const MOST_POLYNOMIALS: usize = 1 << 24;
 const MOST_BLOCKS: usize = 512;
 /// A pass takes further tiles up to this many, or this many ciphertexts.
 const PASS: (usize, usize) = (8, 256);
+/// The most blocks of outputs that the server works on at once, each on a core.
+pub(super) const MOST_WORKERS: usize = 4;
+/// Shorter transforms would save no more.
+const MOST_SPACING: usize = 16;
 
 /// What steps 1 and 2 take. Computing is that of both sides together, in units of 4096
 /// coefficients modulo one prime.
@@ -84,7 +88,14 @@ impl Packing {
         let tilings = images.flat_map(|cuts @ [down, across]| {
             let most =
                 if down.tiles * across.tiles <= 4 { room / (down.pitch * across.pitch) } else { 1 };
-            sizes(rows, most).take(8).map(move |tile_rows| Self { cuts, tile_rows, ..first })
+            // A few empty rows can buy a wider spacing.
+            let padded = move |size: usize| {
+                let more = [4, 8].map(|it| size.next_multiple_of(it));
+                let is_few = move |&it: &usize| size < it && it <= most.min(size + size / 4);
+                std::iter::once(size).chain(more.into_iter().filter(is_few))
+            };
+            let sizes = sizes(rows, most).take(8).flat_map(padded);
+            sizes.map(move |tile_rows| Self { cuts, tile_rows, ..first })
         });
         let all = tilings.flat_map(|tiling| {
             let room = suite.degree() / tiling.area();
@@ -110,12 +121,13 @@ impl Packing {
             [self.ciphertexts(), self.replies(), self.tiles(), self.pass(), self.pairs()]
                 .map(|it| it as u64);
         let (degree, inputs) = (suite.degree() as u64, (self.rows * self.geometry.inputs()) as u64);
-        let in_pass = pass * (self.input_blocks() as u64 + 1) * 32 * degree;
+        let workers = MOST_WORKERS.min(self.output_blocks()) as u64;
+        let in_pass = (pass * self.input_blocks() as u64 + workers * (pass + 2) - 2) * 32 * degree;
+        let of_weights = 2 * pairs * tiles.div_ceil(pass) / self.spacing() as u64;
         Work {
             upload: ciphertexts * suite.ciphertext_bytes(),
             download: replies * suite.reply_bytes(terms),
-            ntts: (4 * ciphertexts + 8 * replies + 2 * pairs * tiles.div_ceil(pass))
-                * (degree >> 12),
+            ntts: (4 * ciphertexts + 8 * replies + of_weights) * (degree >> 12),
             products: (6 * ciphertexts + 5 * replies + 4 * pairs * tiles) * (degree >> 12),
             memory: (in_pass + 16 * self.sums() as u64).max(4 * ciphertexts * degree + 20 * inputs),
         }
@@ -258,11 +270,26 @@ impl Packing {
             ..(outputs.end.div_ceil(group) * width).div_ceil(self.inputs)
     }
 
-    /// Sets `polynomial` to the weights from one block to another.
-    pub fn place_weights(&self, weights: &[i32], [from, to]: [usize; 2], polynomial: &mut [i64]) {
+    /// A power of two that divides every weight's exponent. Their transforms are that much shorter.
+    pub fn spacing(&self) -> usize {
+        let is_dense = self.geometry.rows.kernel == 1 && self.geometry.columns.kernel == 1;
+        if is_dense { MOST_SPACING.min(1 << self.area().trailing_zeros()) } else { 1 }
+    }
+
+    /// Sets `polynomial` to the weights from one block to another. It has a coefficient for every
+    /// multiple of `spacing`, which divides [`Self::spacing`].
+    pub fn place_weights(
+        &self,
+        weights: &[i32],
+        [from, to]: [usize; 2],
+        spacing: usize,
+        polynomial: &mut [i64],
+    ) {
         let (geometry, [down, across], degree) = (&self.geometry, &self.cuts, polynomial.len());
-        let (outputs, step) =
-            (part(geometry.output_channels(), self.outputs, to), self.inputs * self.area());
+        let (outputs, step) = (
+            part(geometry.output_channels(), self.outputs, to),
+            self.inputs * self.area() / spacing,
+        );
         polynomial.fill(0);
         for (start, channel, [phase_y, phase_x]) in self.block(from) {
             let first = channel / geometry.inputs_per_group * geometry.outputs_per_group;
@@ -270,7 +297,7 @@ impl Packing {
             for (tap_y, y) in down.taps(phase_y) {
                 for (tap_x, x) in across.taps(phase_x) {
                     let weights = &weights[geometry.first_weight(channel, tap_y, tap_x)..];
-                    let back = start + y * across.pitch + x;
+                    let back = (start + y * across.pitch + x) >> spacing.ilog2();
                     for output in fed.clone() {
                         let weight = i64::from(weights[output - first]);
                         match ((output - outputs.start) * step).checked_sub(back) {
@@ -363,7 +390,7 @@ mod tests {
             {
                 let (mut reply, mut own_norm) = (vec![0; degree], 0);
                 for from in packing.feeding(to) {
-                    packing.place_weights(&weights, [from, to], &mut factor);
+                    packing.place_weights(&weights, [from, to], 1, &mut factor);
                     for (exponent, &weight) in factor.iter().enumerate().filter(|it| *it.1 != 0) {
                         own_norm += u128::from(weight.unsigned_abs());
                         for copy in &ciphertexts[tile * packing.input_blocks() + from] {

@@ -13,6 +13,7 @@ use zeroize::Zeroizing;
 
 use super::layout::{Layout, Product};
 use super::packing::Window;
+use super::workers::{Pass, Workers, at_least};
 
 /// The server's shares and guards for one batch.
 pub struct ServerMasks {
@@ -58,10 +59,9 @@ impl ServerMasks {
         let mut public_key = Ciphertext::new(&ring);
         read(channel, &mut public_key, 0)?;
 
-        let mut multiplier = Multiplier::new(&ring, public_key);
-        let (mut inputs, mut outputs, mut shares) = (Vec::new(), Vec::new(), Vec::new());
-        let (mut coefficients, mut factor) =
-            (Zeroizing::new(vec![0; layout.degree()]), ring.zero());
+        let mut multiplier = Multiplier::new(&ring, &public_key);
+        let mut workers = Workers::new(&ring, &public_key, layout.degree());
+        let (mut inputs, mut shares) = (Vec::new(), Vec::new());
         for sums in &layout.stages {
             let mut totals = Zeroizing::new(vec![0; sums.count()]);
             for Product { index, packing, first, .. } in &sums.products {
@@ -72,30 +72,8 @@ impl ServerMasks {
                     for (input, number) in inputs.iter_mut().zip(numbers) {
                         read(channel, input, first + number)?;
                     }
-                    let outputs = at_least(&mut outputs, tiles.len(), &ring);
-                    for to in 0..packing.output_blocks() {
-                        for from in packing.feeding(to) {
-                            packing.place_weights(weights, [from, to], &mut coefficients);
-                            ring.evaluate(&coefficients, &mut factor);
-                            for (output, tile) in
-                                outputs.iter_mut().zip(inputs.chunks(packing.input_blocks()))
-                            {
-                                output.add_product(&ring, &factor, &tile[from]);
-                            }
-                        }
-                        for (output, tile) in outputs.iter_mut().zip(tiles.clone()) {
-                            let results = packing.results(tile, to);
-                            multiplier.reply(
-                                channel,
-                                output,
-                                sums.products.len(),
-                                results,
-                                &mut totals,
-                            );
-                        }
-                        channel.check()?;
-                    }
-                    channel.flush();
+                    let pass = Pass { packing, weights, tiles, inputs, terms: sums.products.len() };
+                    workers.reply(channel, &pass, &mut totals)?;
                 }
             }
             shares.push(multiplier.shares(&totals));
@@ -197,11 +175,6 @@ impl ServerMasks {
             Zeroizing::new(self.offsets.iter().map(|&sum| sum as u32 & low_bits).collect());
         Challenge { seed: *self.seed, offsets, equations: self.equations }
     }
-}
-
-fn at_least<'a>(kept: &'a mut Vec<Ciphertext>, count: usize, ring: &Ring) -> &'a mut [Ciphertext] {
-    kept.resize_with(count.max(kept.len()), || Ciphertext::new(ring));
-    &mut kept[..count]
 }
 
 /// Adds `4 W o` over one tile, whose copies of o are `inputs`.

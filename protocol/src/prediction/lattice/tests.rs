@@ -394,7 +394,7 @@ fn the_flood_covers_the_weights_that_the_polynomials_really_hold() {
                     let (mut total, mut energy) = (0.0, 0.0);
                     for from in packing.feeding(to) {
                         let weights = &parameters[sums.stage].weights[*index];
-                        packing.place_weights(weights, [from, to], &mut factor);
+                        packing.place_weights(weights, [from, to], 1, &mut factor);
                         for size in factor.iter().filter(|&&it| it != 0).map(|it| it.abs() as f64) {
                             (total, energy) = (total + size, energy + size * size);
                         }
