@@ -35,6 +35,8 @@ pub(super) struct Attempt {
     pub(super) credentials: Arc<Credentials>,
     pub(super) server_keys: Arc<BTreeSet<PublicKey>>,
     pub(super) silence: Duration,
+    /// For the server's first answer. A tunnel takes more round trips, and gets `silence` for those.
+    pub(super) limit: Duration,
 }
 
 impl Attempt {
@@ -42,14 +44,22 @@ impl Attempt {
         match way {
             Way::Udp(server) => {
                 let endpoint = Endpoint::over_udp(local_end(*server), Default::default(), None)?;
-                self.handshake(endpoint, *server).await
+                self.within(self.limit, self.handshake(endpoint, *server)).await?
             }
             Way::Tcp(server) => {
-                let stream = TcpStream::connect(server).await.map_err(|_| self.no_answer())?;
-                self.tunnel(stream, None).await
+                let stream = self.within(self.limit, TcpStream::connect(server)).await?;
+                let stream = stream.map_err(|_| self.no_answer())?;
+                self.within(self.silence, self.tunnel(stream, None)).await?
             }
-            Way::Proxy(proxy) => self.tunnel(proxy.connect(&self.host).await?, Some(proxy)).await,
+            Way::Proxy(proxy) => {
+                let stream = proxy.connect(&self.host, self.silence).await?;
+                self.within(self.silence, self.tunnel(stream, Some(proxy))).await?
+            }
         }
+    }
+
+    async fn within<T>(&self, limit: Duration, work: impl Future<Output = T>) -> Result<T, Error> {
+        tokio::time::timeout(limit, work).await.map_err(|_| self.no_answer())
     }
 
     pub(super) fn no_answer(&self) -> Error {
@@ -114,7 +124,11 @@ impl Attempt {
         let explain = |error| match (self.wrong_key(&check), error) {
             (Some(wrong), _) => wrong,
             (None, ConnectionError::TimedOut) => self.no_answer(),
-            (None, error) => Error::explain(error, self.credentials.public),
+            (None, error) => match Error::explain(error, self.credentials.public) {
+                // Anyone on the way can forge a refusal that comes before the server's key.
+                Error::OurKeyRefused(_) if check.presented().is_none() => self.no_answer(),
+                error => error,
+            },
         };
         let quic = connecting.await.map_err(explain)?;
         let halves = quic.open_bi().await.map_err(explain)?;

@@ -5,15 +5,14 @@ use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use hyper_util::client::proxy::matcher::Matcher;
 use tacita_crypto::identity::{Identity, PublicKey};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
 use super::attempt::{Attempt, Way};
 use super::connection::Established;
-use super::proxy::Proxy;
+use super::proxy::Proxies;
 use super::reactor::Reactor;
 use super::tls::Credentials;
 use super::wait::wait;
@@ -66,7 +65,7 @@ pub struct Dialer {
     server_keys: Arc<BTreeSet<PublicKey>>,
     silence: Duration,
     transport: Transport,
-    pub(super) proxies: Arc<Matcher>,
+    pub(super) proxies: Arc<Proxies>,
     /// Shared by all copies.
     is_abandoned: watch::Sender<bool>,
 }
@@ -83,7 +82,7 @@ impl Dialer {
             server_keys: Arc::new(server_keys.into_iter().collect()),
             silence: tuning::IDLE_TIMEOUT,
             transport: Transport::Auto,
-            proxies: Arc::new(Matcher::from_env()),
+            proxies: Arc::new(Proxies::from_env()),
             is_abandoned: watch::Sender::new(false),
         }
     }
@@ -111,19 +110,19 @@ impl Dialer {
         self.connect_within(self.silence, server)
     }
 
-    /// The same, for a caller that would rather try again than give any one way longer than `limit`.
+    /// The same, for a caller that would rather try again than wait over `limit` for a first answer.
     pub fn connect_within(
         &self,
         limit: Duration,
         server: impl Into<Host>,
     ) -> Result<(Connection, Stream), Error> {
         let Self { credentials, server_keys, silence, is_abandoned, .. } = self.clone();
-        let attempt = Attempt { host: server.into(), credentials, server_keys, silence };
+        let attempt = Attempt { host: server.into(), credentials, server_keys, silence, limit };
         let (reactor, ways) = (Reactor::start().map_err(Error::Thread)?, self.ways(&attempt.host));
         let dialling = reactor.runtime.spawn(async move {
             let mut abandonment = is_abandoned.subscribe();
             tokio::select! {
-                established = race(attempt, ways, limit) => established,
+                established = race(attempt, ways) => established,
                 _ = abandonment.wait_for(|&it| it) => Err(Error::ClosedHere),
             }
         });
@@ -143,7 +142,7 @@ impl Dialer {
         }
         if self.transport != Transport::Quic {
             let start = if ways.is_empty() { Duration::ZERO } else { TCP_AFTER };
-            match Proxy::for_host(&self.proxies, host) {
+            match self.proxies.for_host(host) {
                 Some(proxy) => ways.push((start, Way::Proxy(proxy))),
                 None => ways.extend(each_family(start, Way::Tcp)),
             }
@@ -153,11 +152,8 @@ impl Dialer {
 }
 
 /// The first way to succeed, or to hear the server's verdict. Otherwise the failure that says most.
-async fn race(
-    attempt: Attempt,
-    ways: Vec<(Duration, Way)>,
-    limit: Duration,
-) -> Result<Established, Error> {
+async fn race(attempt: Attempt, ways: Vec<(Duration, Way)>) -> Result<Established, Error> {
+    let tries_udp = ways.iter().any(|(_, way)| matches!(way, Way::Udp(_)));
     let (attempt, mut tries) = (Arc::new(attempt), JoinSet::new());
     for (start, way) in ways {
         let attempt = attempt.clone();
@@ -165,7 +161,7 @@ async fn race(
             if !start.is_zero() {
                 sleep(start).await;
             }
-            timeout(limit, attempt.by(&way)).await.unwrap_or_else(|_| Err(attempt.no_answer()))
+            attempt.by(&way).await
         });
     }
     let mut failure = None;
@@ -180,5 +176,32 @@ async fn race(
             outcome => return outcome,
         }
     }
-    Err(failure.unwrap_or_else(|| attempt.no_answer()))
+    Err(match failure {
+        Some(proxy @ (Error::ProxyRefused { .. } | Error::Intercepted { .. })) if tries_udp => {
+            Error::NeitherWay { host: attempt.host.clone(), proxy: proxy.into() }
+        }
+        _ => failure.unwrap_or_else(|| attempt.no_answer()),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::{Ipv4Addr, UdpSocket};
+
+    use super::*;
+
+    #[test]
+    fn a_proxy_that_will_not_do_is_no_verdict_on_a_server_that_may_yet_answer_udp() {
+        let Dialer { credentials, server_keys, silence, .. } =
+            Dialer::new(&Identity::generate(), [], Service::Prediction);
+        let (host, limit) = (Host::new("clinic.invalid:1", Vec::new()), Duration::from_millis(50));
+        let proxy = Proxies::new("socks5://proxy.invalid", "").for_host(&host).unwrap();
+        let down = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+        let ways = [Way::Udp(down.local_addr().unwrap()), Way::Proxy(proxy)];
+        let attempt = Attempt { host, credentials, server_keys, silence, limit };
+        let reactor = Reactor::start().unwrap();
+        let racing = reactor.runtime.spawn(race(attempt, ways.map(|it| (limit, it)).into()));
+        let error = wait(racing).unwrap().err().unwrap();
+        assert!(error.is_passing() && error.to_string().contains("proxy.invalid"), "{error}");
+    }
 }

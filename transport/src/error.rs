@@ -35,6 +35,12 @@ pub enum Error {
     /// It will not connect us, however often we ask.
     #[error("the proxy {proxy} is of no use: {why}")]
     ProxyRefused { proxy: String, why: String },
+    /// Asking again could lock the user's account.
+    #[error("the proxy {0} does not accept the user and password in HTTPS_PROXY")]
+    ProxyPassword(String),
+    /// The proxy will not do, but the server may only be down, and answer UDP later.
+    #[error("{proxy}; and {host} does not answer over UDP")]
+    NeitherWay { host: Host, proxy: Box<Self> },
     /// What answered through a proxy did not prove the server's key.
     #[error(
         "the proxy {proxy} breaks TLS open, or leads to something other than a Tacita server. \
@@ -94,7 +100,7 @@ impl Error {
         match self {
             Self::Closed(reason) => reason.ends_with(TRY_AGAIN),
             Self::OtherService | Self::OurKeyRefused(_) | Self::WrongServerKey { .. } => false,
-            Self::ProxyRefused { .. } | Self::Intercepted { .. } => false,
+            Self::ProxyRefused { .. } | Self::ProxyPassword(_) | Self::Intercepted { .. } => false,
             _ => true,
         }
     }

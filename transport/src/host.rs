@@ -4,8 +4,6 @@ use std::fmt;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use hyper_util::client::proxy::matcher::{Intercept, Matcher};
-
 /// One server, with the addresses that are tried together for it: one of each family at most.
 /// It has none if only a proxy can resolve its name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,16 +26,7 @@ impl Host {
         &self.name
     }
 
-    /// The proxy that `proxies` name for it. A name that could break out of a request gets none.
-    pub(super) fn proxy(&self, proxies: &Matcher) -> Option<Intercept> {
-        let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-._:[]".contains(&byte);
-        let target = format!("https://{}", self.name).parse().ok()?;
-        proxies
-            .intercept(&target)
-            .filter(|_| self.name.bytes().all(is_plain) && !self.is_loopback())
-    }
-
-    fn is_loopback(&self) -> bool {
+    pub(super) fn is_loopback(&self) -> bool {
         self.addresses.first().is_some_and(|it| it.ip().to_canonical().is_loopback())
     }
 }

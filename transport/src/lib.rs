@@ -39,7 +39,7 @@ pub use door::Rejected;
 pub use error::{Error, TRY_AGAIN};
 pub use host::Host;
 pub use listener::Listener;
-pub use names::{Resolved, find, resolve, resolve_all};
+pub use names::{Resolved, find, resolve, resolve_all, resolve_direct};
 pub use socket::enlarge_buffers;
 pub use stop::Stop;
 pub use stream::Stream;

@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 use std::io;
 use std::net::{SocketAddr, ToSocketAddrs};
 
-use hyper_util::client::proxy::matcher::Matcher;
-
+use super::proxy::Proxies;
 use super::{Error, Host};
 
 /// What some names stand for.
@@ -30,6 +29,18 @@ pub fn resolve(name: &str) -> Result<SocketAddr, Error> {
 
 /// Fails only if a name does not have the form `HOST:PORT`.
 pub fn resolve_all(names: &[String]) -> Result<Resolved, Error> {
+    gather(names, hosts)
+}
+
+/// The same for servers that no proxy leads to.
+pub fn resolve_direct(names: &[String]) -> Result<Resolved, Error> {
+    gather(names, records)
+}
+
+fn gather(
+    names: &[String],
+    hosts: fn(&str) -> Result<Vec<Host>, Error>,
+) -> Result<Resolved, Error> {
     let (mut resolved, mut seen) = (Resolved::default(), BTreeSet::new());
     for name in names {
         match hosts(name) {
@@ -51,7 +62,7 @@ fn is_malformed(error: &Error) -> bool {
 /// At least one. Behind a proxy, the name server often knows nothing of the world outside.
 fn hosts(name: &str) -> Result<Vec<Host>, Error> {
     let unresolved = Host::new(name, Vec::new());
-    let has_proxy = || unresolved.proxy(&Matcher::from_env()).is_some();
+    let has_proxy = || Proxies::from_env().for_host(&unresolved).is_some();
     match records(name) {
         Err(error) if !is_malformed(&error) && has_proxy() => Ok(vec![unresolved]),
         found => found,

@@ -1,7 +1,9 @@
 //! Handshakes that are under way, of which strangers cannot crowd out anyone else's.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
+use std::time::Instant;
 
 use tokio::task::{AbortHandle, JoinSet};
 
@@ -10,7 +12,7 @@ pub(super) struct Pending {
     most: usize,
     tasks: JoinSet<()>,
     /// The oldest first.
-    by_source: BTreeMap<IpAddr, VecDeque<AbortHandle>>,
+    by_source: BTreeMap<IpAddr, VecDeque<(Instant, AbortHandle)>>,
 }
 
 impl Pending {
@@ -21,23 +23,25 @@ impl Pending {
     pub(super) fn count(&mut self) -> usize {
         while self.tasks.try_join_next().is_some() {}
         self.by_source.retain(|_, own| {
-            own.retain(|task| !task.is_finished());
+            own.retain(|(_, task)| !task.is_finished());
             !own.is_empty()
         });
         self.by_source.values().map(VecDeque::len).sum()
     }
 
-    /// If there is no room, the source that has most gives up its oldest.
+    /// If there is no room, the source that has most gives up its oldest. Among equals, the oldest goes.
     pub(super) fn start(
         &mut self,
         peer: SocketAddr,
         handshake: impl Future<Output = ()> + Send + 'static,
     ) {
         if self.count() >= self.most {
-            let busiest = self.by_source.values_mut().max_by_key(|own| own.len());
-            busiest.and_then(VecDeque::pop_front).inspect(|oldest| oldest.abort());
+            let busiest =
+                self.by_source.values_mut().max_by_key(|own| (own.len(), Reverse(own[0].0)));
+            busiest.and_then(VecDeque::pop_front).inspect(|(_, oldest)| oldest.abort());
         }
-        self.by_source.entry(source(peer)).or_default().push_back(self.tasks.spawn(handshake));
+        let started = (Instant::now(), self.tasks.spawn(handshake));
+        self.by_source.entry(source(peer)).or_default().push_back(started);
     }
 }
 
@@ -63,5 +67,15 @@ mod tests {
             pending.start(format!("[2001:db8::{host}]:1").parse().unwrap(), std::future::pending());
         }
         assert_eq!((pending.count(), pending.by_source[&honest.ip()].len()), (4, 1));
+    }
+
+    #[test]
+    fn a_flood_from_many_networks_pushes_out_the_oldest() {
+        let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+        let (_context, mut pending) = (runtime.enter(), Pending::new(4));
+        for host in [1, 2, 3, 4, 200, 5, 6] {
+            pending.start(([192, 0, 2, host], 1).into(), std::future::pending());
+        }
+        assert_eq!(pending.by_source[&IpAddr::from([192, 0, 2, 200])].len(), 1);
     }
 }

@@ -4,9 +4,8 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::sync::Arc;
 
-use hyper_util::client::proxy::matcher::Matcher;
-
 use super::*;
+use crate::proxy::Proxies;
 
 /// Only a proxy knows it, and it is never looked up.
 const NAME: &str = "clinic.invalid:443";
@@ -48,7 +47,7 @@ impl Parties {
 
     fn through(&self, url: &str, exempt: &str) -> Result<End, Error> {
         let mut dialer = self.dialer();
-        dialer.proxies = Arc::new(Matcher::builder().https(url).no(exempt).build_lossy());
+        dialer.proxies = Arc::new(Proxies::new(url, exempt));
         dialer.connect(Host::new(NAME, Vec::new()))
     }
 
@@ -95,6 +94,14 @@ fn a_proxy_gets_the_name_and_the_password_which_no_error_shows() {
     }
     let exempt = parties.through(&format!("http://ada:p%40ss@{}", honest()), ".invalid");
     assert!(matches!(exempt.err().unwrap(), Error::NoAnswer(_)));
+}
+
+#[test]
+fn a_password_that_would_cut_the_url_short_is_neither_shown_nor_looked_up() {
+    for url in ["http://ada:1234#x@proxy:3128", "ada:p@1234/@proxy", "ftp://ada:1234@proxy"] {
+        let text = Parties::new(Transport::Auto).through(url, "").err().unwrap().to_string();
+        assert!(text.contains("percent-encoded") && !text.contains("1234"), "{text}");
+    }
 }
 
 #[test]

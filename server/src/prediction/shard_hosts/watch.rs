@@ -74,11 +74,11 @@ impl Watch {
             .giving_up_after(SILENCE)
             .over(Transport::Quic);
         let hosts = Arc::new(Self { dialer, state: Mutex::default(), changed: Condvar::new() });
-        hosts.list(tacita_transport::resolve_all(&names)?);
+        hosts.list(tacita_transport::resolve_direct(&names)?);
         let listing = hosts.clone();
         thread::spawn(move || {
             while listing.pause() {
-                listing.list(tacita_transport::resolve_all(&names).unwrap_or_default());
+                listing.list(tacita_transport::resolve_direct(&names).unwrap_or_default());
             }
         });
         let is_untried = |state: &mut State| state.hosts.values().any(|it| it.parts.is_none());
