@@ -1,4 +1,4 @@
-# docker build --tag tacita:0.1.0 .
+# docker build --tag tacita:0.2.0 .
 ARG BUILDER=rust:1.95-bookworm
 ARG BASE=debian:bookworm-slim
 

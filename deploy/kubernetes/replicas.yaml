@@ -29,7 +29,7 @@ spec:
             matchLabels: {app.kubernetes.io/name: tacita}
       containers:
         - name: tacita
-          image: tacita:0.1.0
+          image: tacita:0.2.0
           args:
             - serve
             - s3://models/cancer.tacita

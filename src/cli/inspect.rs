@@ -168,11 +168,12 @@ pub fn describe_costs(plan: &Plan) -> String {
     let line = |engine| {
         let cost = one_row(plan, engine, Link::WAN).cost(Stock::default());
         format!(
-            "cost of a query, {engine} engine: {}, {} AND gates, {} OTs, {} round trips",
+            "cost of a query, {engine} engine: {}, {} AND gates, {} OTs, {} round trip{}",
             indicatif::DecimalBytes(cost.bytes()),
             indicatif::HumanCount(cost.and_gates + cost.half_gates),
             indicatif::HumanCount(cost.ots),
-            cost.round_trips
+            cost.round_trips,
+            if cost.round_trips == 1 { "" } else { "s" }
         )
     };
     let expected = |(name, link): (&str, Link)| {

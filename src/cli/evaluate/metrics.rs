@@ -136,7 +136,10 @@ mod tests {
         assert_eq!(metrics.precision, [Some(2.0 / 3.0), Some(0.75), None]);
         assert_eq!(metrics.recall, metrics.precision);
         // Of the 12 pairs, the second class's row is ahead in 9 and level in 1.
-        assert_eq!(metrics.class_auroc, [Some(9.5 / 12.0), Some(9.5 / 12.0), None]);
-        assert_eq!(metrics.auroc, Some(9.5 / 12.0));
+        let [first, second, third] = metrics.class_auroc[..] else { panic!("three classes") };
+        for auroc in [first, second, metrics.auroc] {
+            assert!((auroc.unwrap() - 9.5 / 12.0).abs() < 1e-12);
+        }
+        assert_eq!(third, None);
     }
 }
