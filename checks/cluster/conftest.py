@@ -8,7 +8,7 @@ import re
 import shutil
 import socket
 import subprocess
-from contextlib import ExitStack, chdir
+from contextlib import ExitStack, chdir, suppress
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -23,12 +23,20 @@ def pytest_addoption(parser):
     parser.addoption("--tacita", required=True, help="a binary built with --features s3")
 
 
-def free_ports(count, kind=socket.SOCK_STREAM):
+def free_ports(count):
     with ExitStack() as stack:
-        sockets = [stack.enter_context(socket.socket(type=kind)) for _ in range(count)]
+        sockets = [stack.enter_context(socket.socket()) for _ in range(count)]
         for each in sockets:
             each.bind(("127.0.0.1", 0))
         return [each.getsockname()[1] for each in sockets]
+
+
+def free_for_both():
+    """A port that is free for TCP and for UDP."""
+    while True:
+        with socket.socket(type=socket.SOCK_DGRAM) as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", free_ports(1)[0]))
+            return probe.getsockname()[1]
 
 
 def accepts(port):
@@ -98,7 +106,7 @@ def balance(cluster):
     """Runs deploy/nginx.conf with other addresses, and gives the one that it listens on."""
 
     def balance(upstreams, timeout="15s"):
-        listen, upstreams = f"127.0.0.1:{free_ports(1, socket.SOCK_DGRAM)[0]}", iter(upstreams)
+        listen, upstreams = f"127.0.0.1:{free_for_both()}", iter(upstreams)
         text = (ROOT / "deploy/nginx.conf").read_text().replace("0.0.0.0:4433", listen)
         text = re.sub(r"192\.0\.2\.\d+:4433", lambda _: next(upstreams), text)
         text = text.replace("proxy_timeout 15s", f"proxy_timeout {timeout}")

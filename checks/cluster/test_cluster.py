@@ -13,7 +13,7 @@ from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
 import pytest
-from conftest import ROOT, free_ports
+from conftest import ROOT, free_for_both, free_ports
 from processes import eventually
 
 ROWS = 10_000
@@ -61,6 +61,13 @@ def test_ten_thousand_rows_outlive_two_of_three_replicas(cluster, bucket, balanc
     stats = json.loads(Path("stats.json").read_text())
     assert stats["rows"] == ROWS
     assert stats["moved_rows"] >= 2 * 20
+
+
+def test_nginx_passes_tunnels_on(cluster, balance):
+    compile_cancer(cluster, "m.tacita")
+    address = balance([cluster.serve("m.tacita").address for _ in range(3)])
+    client = cluster.predict("cancer/test.csv --transport tcp --connections 3", [address])
+    assert client.succeeds() == cluster.run("predict cancer/test.csv --local m.tacita")
 
 
 def test_a_silent_replica_gets_only_its_share_of_new_clients(cluster, balance):
@@ -126,7 +133,7 @@ def test_publishing_under_load_fails_no_query_and_mixes_no_batch(cluster, bucket
 def test_a_name_is_followed_as_its_records_change(cluster):
     compile_cancer(cluster, "m.tacita")
     write_rows(ROWS // 2)
-    port = free_ports(1, socket.SOCK_DGRAM)[0]
+    port = free_for_both()
     replicas = [cluster.serve("m.tacita", listen=f"127.0.0.{n}:{port}") for n in [2, 3, 4]]
     records = [f"{replica.address.split(':')[0]} tacita.test\n" for replica in replicas]
     Path("hosts").write_text(records[0] + records[1])

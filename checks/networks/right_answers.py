@@ -1,4 +1,4 @@
-"""Compiles networks with default settings, and exits with 1 unless each is right or refused.
+"""Compiles networks with default settings, and exits with 1 unless each is right.
 
 SHARED holds cases/ (a folder each, with model.onnx, calibration.npz, test.npz and expected.npz),
 data/photos/ and models/make_imagenet.py. The photos need torch, torchvision and timm, whose
@@ -21,20 +21,8 @@ from compare import Array
 # Whether it is right, and what was measured.
 Verdict = tuple[bool, str]
 
-# The options of the cases that must compile. Those with scores are judged by them.
-CASES = {
-    "ecg_gated": ["--reveal", "scores"],
-    "exp_output": [],
-    "layer_norm": ["--reveal", "scores"],
-    "lstm": ["--reveal", "scores"],
-    "multi_label": [],
-    "square": ["--reveal", "scores"],
-    "transformer": ["--reveal", "scores"],
-    "two_targets": [],
-    "unet_sigmoid": [],
-    "wide_bits": ["--reveal", "scores"],
-}
-LEFT_OUT = {"binarised"}
+# These are compiled with no option. All others are judged by their scores.
+PLAIN = {"exp_output", "multi_label", "two_targets", "unet_sigmoid"}
 # A case that holds only an unusual row.
 MAY_REFUSE_ROWS = {"square"}
 MEAN, DEVIATION = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
@@ -73,6 +61,7 @@ def judge(name: str, found: Array, expected: Array) -> Verdict:
         equal = found == (expected > 0.5)
         is_right = found.shape == expected.shape and equal[abs(expected - 0.5) > 0.05].all()
         return is_right, f"{count}; {equal.mean():.2%} of the labels are equal"
+    expected = expected.reshape(len(expected), -1).astype(float)
     found = found.reshape(len(found), -1)[:, -expected.shape[1] :]
     if name == "exp_output":
         error = abs(found / expected - 1).max()
@@ -84,11 +73,9 @@ def judge(name: str, found: Array, expected: Array) -> Verdict:
 def cases(tacita: Tacita, shared: Path) -> Iterator[tuple[str, Verdict]]:
     for model in sorted(shared.glob("cases/*/model.onnx")):
         name, folder = model.parent.name, model.parent
-        if name in LEFT_OUT:
-            continue
-        options = CASES.get(name, ["--reveal", "scores"])
+        options = [] if name in PLAIN else ["--reveal", "scores"]
         if refusal := tacita.compile(model, folder / "calibration.npz", *options):
-            yield name, (name not in CASES, f"refused: {refusal}")
+            yield name, (False, f"refused: {refusal}")
         else:
             expected = np.load(folder / "expected.npz")["values"]
             yield name, judge(name, tacita.predict(folder / "test.npz"), expected)
