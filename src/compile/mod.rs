@@ -144,8 +144,12 @@ impl Compiled {
         };
         let moved = |head: &Agreement| {
             let share = head.largest_error? / head.largest_value;
-            (head.equal_labels.is_none() && share > MOVED_VALUES)
-                .then(|| format!("a value is off by {:.1}% of the largest", 100.0 * share))
+            (head.equal_labels.is_none() && share > MOVED_VALUES).then(|| {
+                format!(
+                    "a value is off by {:.2}% of the largest, where 1% is allowed",
+                    100.0 * share
+                )
+            })
         };
         let miss = match self.fits.iter().find(|fit| !fit.is_within_tolerance()) {
             Some(fit) => format!("the model misses the network's scores by {fit}"),

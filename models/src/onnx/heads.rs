@@ -43,7 +43,10 @@ impl Builder {
         if let Some(&Cell::Score { answer, .. }) = cells.first() {
             let known = &self.answers[answer as usize];
             let whole = (0..known.class_count() as u32).map(|place| Cell::Score { answer, place });
-            ensure!(whole.eq(cells.iter().copied()), "it drops or reorders a softmax's results");
+            ensure!(
+                whole.eq(cells.iter().copied()),
+                "it drops or reorders a softmax's results; export them all"
+            );
             return Ok(known.clone());
         }
         ensure!(
@@ -78,6 +81,13 @@ impl Builder {
         is_whole.then_some(Answer { ending: Ending::Above(threshold), ..answer })
     }
 
+    /// The whole answer, if the cells are only the probability of the second of two classes.
+    fn second_of_two(&self, cells: &[Cell]) -> Option<Answer> {
+        let &[Cell::Score { answer, place: 1 }] = cells else { return None };
+        let whole = &self.answers[answer as usize];
+        (whole.class_count() == 2 && !whole.is_of_many).then(|| whole.clone())
+    }
+
     /// Reads the first of `batch` rows from an output of the graph.
     pub fn outputs(&self, name: &str, tensor: &Tensor, batch: usize) -> Outcome<Vec<Output>> {
         self.budget.hold(tensor.cells.len())?;
@@ -100,6 +110,7 @@ impl Builder {
         let labels = own.iter().map(label).collect::<Option<Vec<_>>>().filter(|it| !it.is_empty());
         let labels = labels.or_else(|| self.decisions(own).map(|answer| vec![answer]));
         let is_label = labels.is_some();
+        let labels = labels.or_else(|| self.second_of_two(own).map(|answer| vec![answer]));
         let answers = labels.map_or_else(|| self.answer(own).map(|answer| vec![answer]), Ok)?;
         ensure!(answers.len() <= limits::PARTS, "it holds over {} labels", limits::PARTS);
         let among = (answers.len() > 1).then(|| name.to_owned());

@@ -71,6 +71,29 @@ impl Question<'_> {
         axis.filter(|&axis| shape[axis] > 1)
     }
 
+    /// Refuses to guess the axis of a mask's classes, if the last layer's channels lie along another.
+    pub fn check_class_axis(&self, answer: AnswerKind, named: usize) -> Result<(), Error> {
+        let Head { transform, ending, class_axis, ref shape, .. } = *self.head;
+        let is_guessed = (transform, ending, class_axis)
+            == (Transform::Identity, Ending::Open, None)
+            && answer == AnswerKind::Mask;
+        let [first, .., last] = shape[..] else { return Ok(()) };
+        let channels = self.network.nodes[..self.head.value].iter().rev().find_map(|node| {
+            let Operation::Linear { geometry, .. } = &node.operation else { return None };
+            Some(geometry.output_channels())
+        });
+        let channels = channels.filter(|it| [first, last].contains(it));
+        let guess = self.class_axis(answer, named).map(|axis| shape[axis]);
+        match channels.filter(|&it| is_guessed && named == 0 && guess != Some(it)) {
+            Some(channels) if first.min(last) > 1 => Err(Error::Answer(format!(
+                "output {}: its shape {shape:?} may hold {channels} classes for each place; name \
+                 the classes with --classes, or pass --answer labels for a yes or no for each number",
+                quoted(&self.head.name)
+            ))),
+            _ => Ok(()),
+        }
+    }
+
     fn shown(&self) -> Result<AnswerKind, String> {
         let (Head { transform, ending, shape, .. }, scores) = (self.head, self.scores);
         Ok(match (ending, transform) {

@@ -144,7 +144,8 @@ impl Blueprint {
                 if stage.linear().is_none_or(|linear| linear.accumulator_bits <= widths.widest) {
                     break (stage, filled);
                 }
-                widths.precision = widths.precision.checked_sub(1).ok_or(Error::TooWide)?;
+                let too_wide = || Error::TooWide(self.graph.layer(id));
+                widths.precision = widths.precision.checked_sub(1).ok_or_else(too_wide)?;
             };
             if let Some((scale, linear)) = scale.zip(stage.linear()) {
                 let units = scale.units(self.goals[result.scales.len()].kind);

@@ -285,6 +285,7 @@ pub fn finish(
         };
         let answer = question.answer(stated)?;
         let own = if answer == AnswerKind::Mask { names } else { fitting };
+        question.check_class_axis(answer, own.map_or(0, Vec::len))?;
         let goal = Goal::new(&question, answer, own.map_or(&[], |names| names), settings);
         names.take_if(|names| **names == goal.classes);
         let sums = goal.sums(graph, form);

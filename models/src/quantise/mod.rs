@@ -132,6 +132,9 @@ pub struct Tuned {
     pub layers: Vec<String>,
 }
 
+/// The commonest cause of huge numbers.
+const MASKS: &str = "if that is a padding mask, export without it, since masks must be constant";
+
 /// Why a network gives no model.
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[non_exhaustive]
@@ -157,8 +160,10 @@ pub enum Error {
         last: u32,
     },
     /// The network overflows, or leaves the domain of a function.
-    #[error("the network computes an infinite or undefined value from a calibration row")]
-    NotFinite,
+    #[error(
+        "at {0}, the network computes an infinite or undefined value from a calibration row; {MASKS}"
+    )]
+    NotFinite(String),
     /// No head has as many classes as [`Settings::classes`] names.
     #[error("{names} class names do not fit a network with {scores} scores")]
     Classes { names: usize, scores: usize },
@@ -177,8 +182,8 @@ pub enum Error {
     #[error("the width must be {} to {} bits", FIXED_BITS.start(), FIXED_BITS.end())]
     Bits,
     /// Even the coarsest weights overflow the widest accumulator.
-    #[error("a layer's sums do not fit 32 bits")]
-    TooWide,
+    #[error("the sums at {0} do not fit 32 bits; {MASKS}")]
+    TooWide(String),
     /// No widths keep this head within its tolerance; see [`Settings::accept_error`].
     #[error("the model misses the network's scores by {0}")]
     Inexact(Fit),

@@ -79,7 +79,7 @@ impl<'a> Search<'a> {
         }
         match self.cheapest_within(MAX_BITS - 1, is_affordable, yardstick) {
             Ok(it) if self.is_faithful(&it, yardstick) => Ok(it),
-            Ok(_) | Err(Error::TooWide) => Ok(widest),
+            Ok(_) | Err(Error::TooWide(_)) => Ok(widest),
             Err(error) => Err(error),
         }
     }

@@ -71,6 +71,12 @@ impl Staged {
     }
 
     /// What makes `tensor`, unless that is the input.
+    /// For messages: where a tensor comes from.
+    pub fn layer(&self, tensor: TensorId) -> String {
+        let node = tensor.checked_sub(1).map(|node| &self.network.nodes[node].name);
+        node.map_or("the input".into(), Clone::clone)
+    }
+
     pub fn operation(&self, tensor: TensorId) -> Option<&Operation> {
         Some(&self.network.nodes[tensor.checked_sub(1)?].operation)
     }

@@ -161,8 +161,8 @@ impl Survey {
         let parts = in_parts(rows.len(), part);
         let survey = parts.into_iter().reduce(Self::merge).expect("there are rows");
         let is_finite = |channel: &Channel| channel.moments[2].is_finite();
-        ensure!(survey.channels.iter().flatten().all(is_finite), Error::NotFinite);
-        Ok(survey)
+        let broken = survey.channels.iter().position(|it| !it.iter().all(is_finite));
+        broken.map_or(Ok(survey), |tensor| Err(Error::NotFinite(graph.layer(tensor))))
     }
 
     fn observe(&mut self, graph: &Staged, trace: &Trace, role: Role, share: f32) {

@@ -412,7 +412,7 @@ fn bad_calibration_is_refused_with_its_cause() {
     let mut values = vec![1.0; 6 * MIN_ROWS];
     values[8] = f32::NAN;
     assert_eq!(refusal(&Rows::new(6, values)), Error::BadValue { row: 2, place: "value 3".into() });
-    assert_eq!(refusal(&Rows::new(6, vec![f32::MAX; 6 * MIN_ROWS])), Error::NotFinite);
+    assert!(matches!(refusal(&Rows::new(6, vec![f32::MAX; 6 * MIN_ROWS])), Error::NotFinite(_)));
     let two_names = Settings { classes: vec!["a".into(), "b".into()], ..settings };
     assert_eq!(builder.compile(&two_names).unwrap_err(), Error::Classes { names: 2, scores: 4 });
 }

@@ -39,7 +39,7 @@ pub fn flip(builder: &Builder, x: &Tensor) -> Outcome<Tensor> {
     }
 }
 
-fn multiply(builder: &mut Builder, left: &Tensor, right: &Tensor) -> Outcome<Tensor> {
+pub fn multiply(builder: &mut Builder, left: &Tensor, right: &Tensor) -> Outcome<Tensor> {
     if right.is_constant() {
         return product(builder, left, right);
     }

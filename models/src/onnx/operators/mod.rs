@@ -5,6 +5,7 @@ mod answers;
 mod attention;
 mod constants;
 mod convolution;
+mod einsum;
 mod embedding;
 mod linear;
 mod norms;
@@ -50,7 +51,8 @@ pub fn is_standard(domain: &str) -> bool {
 
 /// Whether a node does arithmetic, so that no softmax before it can be the graph's answer.
 pub fn is_arithmetic(node: &proto::Node) -> bool {
-    const NAMES: [&str; 9] = ["Add", "Conv", "Div", "Gemm", "MatMul", "Mean", "Mul", "Sub", "Sum"];
+    const NAMES: [&str; 10] =
+        ["Add", "Conv", "Div", "Einsum", "Gemm", "MatMul", "Mean", "Mul", "Sub", "Sum"];
     NAMES.contains(&node.operator.as_str())
 }
 
@@ -110,6 +112,7 @@ fn standard(name: &str) -> Option<Signature> {
         "Pad" => (One(rearrange::pad), 4, "mode pads value"),
 
         "MatMul" => (One(linear::matmul), 2, ""),
+        "Einsum" => (One(einsum::einsum), 2, "equation"),
         "Gemm" => (One(linear::gemm), 3, "alpha beta transA transB"),
         "Conv" => (One(convolution::conv), 3, "auto_pad dilations group kernel_shape pads strides"),
         "ConvTranspose" => (One(transposed::conv_transpose), 3, "auto_pad dilations group kernel_shape output_padding output_shape pads strides"),
@@ -131,7 +134,7 @@ fn standard(name: &str) -> Option<Signature> {
         "MaxPool" => (One(pooling::pool), 1, "auto_pad ceil_mode dilations kernel_shape pads storage_order strides"),
         "AveragePool" => (One(pooling::pool), 1, "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides"),
         "GlobalMaxPool" | "GlobalAveragePool" => (One(pooling::global_pool), 1, ""),
-        "ReduceSum" | "ReduceMean" | "ReduceMax" | "ReduceMin" | "ReduceProd" => (One(pooling::reduce), 2, "axes keepdims noop_with_empty_axes"),
+        "ReduceSum" | "ReduceMean" | "ReduceMax" | "ReduceMin" | "ReduceProd" | "ReduceL1" | "ReduceL2" | "ReduceSumSquare" => (One(pooling::reduce), 2, "axes keepdims noop_with_empty_axes"),
 
         "Sum" => (Operator::Binary(Binary::Add), ANY, ""),
         "Max" => (Operator::Binary(Binary::Max), ANY, ""),

@@ -1,7 +1,7 @@
 //! Pooling and reductions.
 
 use super::window::{Slide, slides};
-use crate::float::formula::Binary;
+use crate::float::formula::{Binary, Unary};
 use crate::onnx::Outcome;
 use crate::onnx::builder::{Builder, Pooling};
 use crate::onnx::call::Call;
@@ -105,6 +105,14 @@ fn reduce_axes(builder: &mut Builder, call: &Call, axes: &[usize]) -> Outcome<Te
         "ReduceMax" | "GlobalMaxPool" => join_last(builder, &windows, axes.len(), Binary::Max)?,
         "ReduceSum" => join_last(builder, &windows, axes.len(), Binary::Add)?,
         "ReduceProd" => join_last(builder, &windows, axes.len(), Binary::Mul)?,
+        norm @ ("ReduceL1" | "ReduceL2" | "ReduceSumSquare") => {
+            let sizes = match norm {
+                "ReduceL1" => builder.unary(Unary::Abs, &windows)?,
+                _ => builder.binary(Binary::Mul, &windows, &windows)?,
+            };
+            let sums = join_last(builder, &sizes, axes.len(), Binary::Add)?;
+            if norm == "ReduceL2" { builder.unary(Unary::Sqrt, &sums)? } else { sums }
+        }
         "ReduceMin" => {
             ensure!(x.kind != Kind::Boolean, "it is not supported on truth values");
             let negated = builder.with(Binary::Mul, &windows, -1.0)?;

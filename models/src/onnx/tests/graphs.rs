@@ -43,6 +43,18 @@ fn identity_and_dropout_add_nothing() {
 }
 
 #[test]
+fn the_second_of_two_probabilities_stands_for_both() {
+    let picked = |place| {
+        imported(&model(&[2], |w| {
+            let (softmax, place) = (w.node("Softmax", &["x"], []), w.integers([place]));
+            w.node("Gather", &[&softmax, &place], [int("axis", 1)])
+        }))
+    };
+    assert_eq!(picked(1).unwrap().heads[0].transform, Transform::Softmax);
+    assert_refused(picked(0), "drops or reorders");
+}
+
+#[test]
 fn a_last_softmax_stays_whole() {
     let after = |operator, inputs: &[i64]| {
         imported(&model(&[3], |w| {
@@ -164,4 +176,26 @@ fn the_highest_opset_holds_and_must_be_known() {
     };
     assert!(with_opsets([1, 29]).is_ok());
     assert_refused(with_opsets([29, 30]), "opset 30 is too new");
+}
+
+#[test]
+fn the_axis_of_a_masks_classes_is_not_guessed_against_the_last_layer() {
+    use tacita_data::{Rows, Schema};
+
+    use crate::quantise::{AnswerKind, Settings, tune};
+
+    let graph = model(&[1, 5], |w| {
+        let weights = w.floats(&[3, 1, 1], [1.0, -1.0, 0.3]);
+        w.node("Conv", &["x", &weights], [])
+    });
+    let rows = Rows::new(5, (0..500).map(|at| ((at * at) as f32).sin()).collect());
+    let compiled = |classes: &[&str]| {
+        let (classes, answers) =
+            (classes.iter().map(|&it| it.into()).collect(), [AnswerKind::Mask]);
+        let plain = Settings::new(Schema::Array(vec![1, 5]));
+        let settings = Settings { classes, answers: answers.into(), ..plain };
+        tune(&imported(&graph).unwrap(), &settings, &rows, &|_| 0).map(|it| it.model)
+    };
+    assert!(compiled(&[]).unwrap_err().to_string().contains("may hold 3 classes"));
+    assert_eq!(compiled(&["a", "b", "c"]).unwrap().card().heads[0].classes.len(), 3);
 }

@@ -5,6 +5,7 @@ use tacita_plan::integer::Plan;
 
 use super::{assert_refused, imported, model, outline};
 use crate::onnx::export::int;
+use crate::onnx::proto;
 use crate::quantise::{Reveal, Settings, tune};
 
 #[track_caller]
@@ -30,6 +31,37 @@ fn only_different_values_need_a_product() {
     assert_eq!(result("Mul", [1, 0]), ("product*1".into(), vec![-8.0, -8.0]));
     assert_eq!(result("Div", [1, 0]), ("formula*1 product*1".into(), vec![-2.0, -0.5]));
     assert_refused(joined("Pow", [1, 0]), "can only be added");
+}
+
+#[test]
+fn einsum_is_a_product_with_its_axes_in_any_order() {
+    let product = |equation: &str| {
+        let equation = proto::Attribute {
+            name: "equation".into(),
+            attribute_type: proto::attribute_type::STRING,
+            string: equation.as_bytes().to_vec(),
+            ..Default::default()
+        };
+        imported(&model(&[2, 2], |w| w.node("Einsum", &["x", "x"], [equation])))
+    };
+    let scores = |equation| product(equation).unwrap().scores(&[1.0, 2.0, 3.0, 4.0]).concat();
+    assert_eq!(scores("b i j, b j k -> b i k"), [7.0, 10.0, 15.0, 22.0]);
+    assert_eq!(scores("bij,bjk->bki"), [7.0, 15.0, 10.0, 22.0]);
+    assert_eq!(scores("bij,bji->bi"), [7.0, 22.0]);
+    for equation in ["bii,bjk->bjk", "bij,bjk", "...j,bjk->...k", "bij,bjk->bi", "bi,bi->b"] {
+        assert_refused(product(equation), "only a product");
+    }
+}
+
+#[test]
+fn norms_join_the_sizes_of_their_values() {
+    for (operator, norm) in [("ReduceL1", 7.0), ("ReduceL2", 5.0), ("ReduceSumSquare", 25.0)] {
+        let graph = model(&[2], |w| {
+            let axes = w.integers([1]);
+            w.node(operator, &["x", &axes], [])
+        });
+        assert_near(&imported(&graph).unwrap().scores(&[3.0, -4.0])[0], &[norm]);
+    }
 }
 
 #[test]
