@@ -37,13 +37,9 @@ pub fn sweep_report(all: &[Results]) -> String {
             let (Some(link), Some(measured)) = (results.link, &of_engine.measured) else {
                 continue;
             };
-            let delay = units::seconds(link.round_trip_seconds);
-            let loss = if link.loss > 0.0 {
-                format!(", {}% loss", (100.0 * link.loss) as f32)
-            } else {
-                String::new()
-            };
-            let line = lines.entry(format!("{}, {delay}{loss}", of_engine.engine)).or_default();
+            let name = sweep::name(link);
+            let (_, all_but_rate) = name.split_once(',').expect("a link has a round trip");
+            let line = lines.entry(format!("{}, {all_but_rate}", of_engine.engine)).or_default();
             line.push((link.bits_per_second / 1e6, measured.private_seconds));
             line.sort_by(|a, b| a.0.total_cmp(&b.0));
         }

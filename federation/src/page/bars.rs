@@ -3,6 +3,8 @@
 use super::plot::{COLOURS, WIDTH, text};
 
 const LEFT: f64 = 150.0;
+/// What fits left of the bars.
+const NAME_CHARACTERS: usize = 19;
 const LONGEST: f64 = WIDTH - LEFT - 80.0;
 const TOP: f64 = 30.0;
 const ROW: f64 = 24.0;
@@ -30,7 +32,13 @@ impl BarPlot<'_> {
         }
         for (row, ((name, parts), total)) in self.bars.iter().zip(totals).enumerate() {
             let (mut x, y) = (LEFT, TOP + ROW * row as f64);
-            svg += &text(LEFT - 8.0, y + 13.0, "end", name);
+            let cut = name.char_indices().nth(NAME_CHARACTERS).map(|(end, _)| &name[..end]);
+            svg += &text(
+                LEFT - 8.0,
+                y + 13.0,
+                "end",
+                &cut.map_or(name.clone(), |it| format!("{it}…")),
+            );
             for (place, part) in parts.iter().enumerate() {
                 svg += &block(x, y, part * scale, place);
                 x += part * scale;

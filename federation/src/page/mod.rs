@@ -115,7 +115,7 @@ impl Page {
 
     /// The same for positive values, with a tick at each power of ten.
     pub fn logarithmic_plot(&mut self, plot: &LinePlot) {
-        self.svg(plot.to_svg(plot::Scale::Logarithmic, false));
+        self.svg(plot.to_svg(plot::Scale::Logarithmic, true));
     }
 
     /// Draws them across the page.

@@ -93,12 +93,15 @@ impl Bench<'_> {
 
     fn plain(&self) -> Result<Timing, Error> {
         let mut rows = self.subject.codes.chunks(self.plan().input.values()).cycle();
-        Ok(Timing::of(self.repeat(|| {
+        let mut run = || {
             let codes: Vec<_> = rows.by_ref().take(self.rows).flatten().copied().collect();
             let start = Instant::now();
             black_box(integer::evaluate(self.plan(), self.subject.model.parameters(), &codes));
             Ok(start.elapsed().as_secs_f64())
-        })?))
+        };
+        // A lone cold run would flatter the private query, so even a brief bench repeats this.
+        run()?;
+        Ok(Timing::of(self.runs.repeat(run)?))
     }
 
     fn repeat<T>(&self, run: impl FnMut() -> Result<T, Error>) -> Result<Vec<T>, Error> {

@@ -139,7 +139,8 @@ pub fn bytes_by_cause(cost: &Cost) -> String {
 
 fn limit(measured: &Measured) -> String {
     let EachParty { server, client } = measured.processor_seconds;
-    let work = server.zip(client).map(|(server, client)| {
+    // Their clocks tick every 10 ms, and miss a shorter query.
+    let work = server.zip(client).filter(|it| it.0 > 0.0 && it.1 > 0.0).map(|(server, client)| {
         format!("the server works for {}, and the client for {}", seconds(server), seconds(client))
     });
     let link = Some(measured.link_seconds).filter(|&it| it > 0.0);

@@ -6,7 +6,7 @@ use crate::link::Link;
 use crate::units::{bytes, seconds};
 
 /// The columns of [`samples`].
-pub const SAMPLE_COLUMNS: [&str; 11] = [
+pub const SAMPLE_COLUMNS: [&str; 12] = [
     "model",
     "engine",
     "schedule",
@@ -14,6 +14,7 @@ pub const SAMPLE_COLUMNS: [&str; 11] = [
     "bits_per_second",
     "round_trip_seconds",
     "loss",
+    "packet_bytes",
     "figure",
     "run",
     "seconds",
@@ -50,11 +51,16 @@ pub fn table(all: &[Results]) -> Table {
     }
 }
 
-fn name(link: Link) -> String {
+/// As `--link` takes it.
+pub(crate) fn name(link: Link) -> String {
     let [rate, delay, loss] =
         [link.bits_per_second / 1e6, link.round_trip_seconds * 1e3, link.loss * 100.0]
             .map(|it| it as f32);
-    format!("{rate}mbit,{delay}ms") + &if loss > 0.0 { format!(",{loss}%") } else { String::new() }
+    match link.packet_bytes {
+        bytes if bytes != Link::WAN.packet_bytes => format!("{rate}mbit,{delay}ms,{loss}%,{bytes}"),
+        _ if loss > 0.0 => format!("{rate}mbit,{delay}ms,{loss}%"),
+        _ => format!("{rate}mbit,{delay}ms"),
+    }
 }
 
 /// A row for every run that was timed. On plain loopback the link's cells are empty.
@@ -78,7 +84,8 @@ pub fn samples(all: &[Results]) -> Vec<Vec<String>> {
             measured.batch.as_ref().map(|it| ("row_of_batch", &it.per_row, it.bytes_per_row)),
         );
         let link = results.link.map(|it| {
-            [it.bits_per_second, it.round_trip_seconds, it.loss].map(|it| it.to_string())
+            [it.bits_per_second, it.round_trip_seconds, it.loss, it.packet_bytes as f64]
+                .map(|it| it.to_string())
         });
         let case = [
             results.model.clone(),
