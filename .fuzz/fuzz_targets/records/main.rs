@@ -104,7 +104,7 @@ fn read(bytes: &[u8]) -> Option<()> {
         }
         Record::Format1 => old_checkpoint(bytes),
         Record::Packets => packets(bytes),
-        Record::ProxyReply => proxy_reply::status(bytes).ok()?.map(|it| assert!(it < 1000)),
+        Record::ProxyReply => proxy_reply::status(bytes).ok()?.map(|it| assert!(it.0 < 1000)),
     }
 }
 

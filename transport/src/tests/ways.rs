@@ -97,6 +97,27 @@ fn a_proxy_gets_the_name_and_the_password_which_no_error_shows() {
 }
 
 #[test]
+fn a_wrong_password_is_sent_only_once() {
+    let mut dialer = Parties::new(Transport::Auto).dialer();
+    // This proxy takes one connection, so a second would end in another error.
+    dialer.proxies = Arc::new(Proxies::new(&format!("http://ada:no@{}", proxy(drop)), ""));
+    for _ in 0..3 {
+        let error = dialer.connect(Host::new(NAME, Vec::new())).err().unwrap();
+        assert!(matches!(error, Error::ProxyPassword(_)), "{error}");
+    }
+}
+
+#[test]
+fn a_proxy_that_takes_no_basic_password_is_not_blamed_on_the_password() {
+    let address = on_tcp(|mut stream| {
+        assert!(stream.read(&mut [0; 4096]).unwrap() > 0);
+        stream.write_all(b"HTTP/1.1 407 No\r\nProxy-Authenticate: NTLM\r\n\r\n").unwrap();
+    });
+    let error = Parties::new(Transport::Auto).through(&format!("http://ada:p@{address}"), "");
+    assert!(error.err().unwrap().to_string().contains("NTLM"));
+}
+
+#[test]
 fn a_password_that_would_cut_the_url_short_is_neither_shown_nor_looked_up() {
     for url in ["http://ada:1234#x@proxy:3128", "ada:p@1234/@proxy", "ftp://ada:1234@proxy"] {
         let text = Parties::new(Transport::Auto).through(url, "").err().unwrap().to_string();
