@@ -61,5 +61,6 @@ pub fn compiled_pipeline(file: &[u8]) -> Option<Model> {
     };
     let rows = Rows::new(width, (0..MIN_ROWS).flat_map(row).collect());
     pipeline.doubt_chances(&layout, rows.iter());
-    pipeline::compile(&pipeline, &layout, &Settings::new(layout.schema.clone()), &rows).ok()
+    let settings = Settings::new(layout.schema.clone());
+    Some(pipeline::compile(&pipeline, &layout, &settings, &rows).ok()?.model)
 }

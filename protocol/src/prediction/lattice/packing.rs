@@ -354,8 +354,10 @@ mod tests {
             let whole = Cut::whole(axis);
             if random.random() { whole } else { whole.options(99).choose(random).unwrap() }
         });
-        let (tile_rows, outputs) =
-            (random.random_range(1..=rows), random.random_range(1..=geometry.output_channels()));
+        let (tile_rows, outputs) = (
+            random.random_range(1..=rows + 1),
+            random.random_range(1..=geometry.output_channels()),
+        );
         let packing = Packing { geometry, rows, cuts, tile_rows, inputs: 1, outputs };
         Packing { inputs: random.random_range(1..=packing.channels()), ..packing }
     }
@@ -390,12 +392,18 @@ mod tests {
             {
                 let (mut reply, mut own_norm) = (vec![0; degree], 0);
                 for from in packing.feeding(to) {
-                    packing.place_weights(&weights, [from, to], 1, &mut factor);
+                    let spacing = if degree.is_multiple_of(packing.spacing()) {
+                        packing.spacing()
+                    } else {
+                        1
+                    };
+                    let factor = &mut factor[..degree / spacing];
+                    packing.place_weights(&weights, [from, to], spacing, factor);
                     for (exponent, &weight) in factor.iter().enumerate().filter(|it| *it.1 != 0) {
                         own_norm += u128::from(weight.unsigned_abs());
                         for copy in &ciphertexts[tile * packing.input_blocks() + from] {
                             let (at, input) = (
-                                exponent + copy.place,
+                                exponent * spacing + copy.place,
                                 inputs[copy.row * geometry.inputs() + copy.input],
                             );
                             reply[at % degree] +=

@@ -60,10 +60,10 @@ impl ServerMasks {
         read(channel, &mut public_key, 0)?;
 
         let mut multiplier = Multiplier::new(&ring, &public_key);
-        let mut workers = Workers::new(&ring, &public_key, layout.degree());
         let (mut inputs, mut shares) = (Vec::new(), Vec::new());
         for sums in &layout.stages {
             let mut totals = Zeroizing::new(vec![0; sums.count()]);
+            let mut workers = Workers::new(&ring, &public_key, layout.degree());
             for Product { index, packing, first, .. } in &sums.products {
                 let weights = &parameters[sums.stage].weights[*index];
                 for tiles in packing.passes() {
