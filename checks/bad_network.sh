@@ -2,12 +2,12 @@
 # Prediction and a federated job between two network namespaces, with 5% of packets lost and across
 # partitions. Each must end in time, with the right result or a clear error.
 #
-# Usage, as root, with iproute2 and nftables: checks/bad_network.sh target/release/tacita
+# Usage, as root, with iproute2 and nftables: checks/bad_network.sh target/release/tacita [ENGINE...]
 set -euo pipefail
 tacita=$(realpath "$1")
 assets=$(realpath "$(dirname "$0")/../assets/cancer")
 hub=tacita-hub-$$ far=tacita-far-$$ address=192.0.2.1
-seconds=300
+seconds=300 engines=${*:2}
 
 work=$(mktemp -d)
 cd "$work"
@@ -72,11 +72,14 @@ disturb() {
 
 predict() {
     local began=$SECONDS status=0 outcome
-    [[ $1 == loss ]] && lose_percent 5
-    start "$far" client predict many.csv --batch 64 \
+    local rows=912 batch=2
+    [[ $1 == loss ]] && lose_percent 5 && rows=64 batch=16
+    "$tacita" predict many.csv --limit "$rows" --local cancer.tacita >expected.csv
+    : >server.log
+    start "$far" client predict many.csv --limit "$rows" --batch "$batch" \
         --server "$address:4433" --server-key hub.pub --key north.key
     local client=$!
-    disturb "$1" '^1,' client.out
+    disturb "$1" 'audit: request' server.log
     wait "$client" || status=$?
     [[ $1 == loss ]] && mend
     if ((status == 0)) && cmp -s client.out expected.csv; then
@@ -87,7 +90,7 @@ predict() {
     else
         fail "prediction with fault $1 ended with status $status"
     fi
-    echo "prediction, fault $1: $dropped packets dropped, $((SECONDS - began)) s: $outcome"
+    echo "prediction by $engine, fault $1: $dropped packets dropped, $((SECONDS - began)) s: $outcome"
 }
 
 federate() {
@@ -149,9 +152,14 @@ JOB
 
 "$tacita" compile "$assets/mlp.onnx" --calibrate "$assets/train.csv" --label diagnosis \
     --classes benign,malignant --reveal scores -o cancer.tacita >/dev/null 2>&1
-"$tacita" predict many.csv --local cancer.tacita >expected.csv
-start "$hub" server serve cancer.tacita --key hub.key --allow north.pub --listen "$address:4433"
-await listening server.out
-# Twenty seconds are longer than any connection lasts in silence.
-for fault in loss 10 20; do predict "$fault"; done
+for engine in ${engines:-auto hybrid boolean lattice ripple prefix}; do
+    start "$hub" server serve cancer.tacita --key hub.key --allow north.pub \
+        --listen "$address:4433" --engine "$engine"
+    server=$!
+    await listening server.out
+    # Twenty seconds are longer than any connection lasts in silence.
+    for fault in loss 10 20; do predict "$fault"; done
+    kill "$server"
+    wait "$server" || true
+done
 for fault in none loss 10 20; do federate "$fault"; done

@@ -17,6 +17,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 MIB = 1 << 20
+NETWORK = Path(__file__).resolve().parents[1] / "assets/cancer/mlp.onnx"
 TABLE = 'label = "y"\nclasses = [0, 1]\nfeatures = ["a", "b"]'
 IMAGE = "classes = [0, 1]\nimage = [1, 2, 2]"
 LINEAR = 'kind = "network"\nlayers = []'
@@ -65,12 +66,14 @@ def tables_and_arrays() -> Iterator[Case]:
     yield train + write("no_header.csv", b"a" * (2 * MIB)), "header"
     yield train + archive("bomb.xlsx", "sheet.xml", 520 * MIB), "unpacks to more"
     yield train + archive("lying.xlsx", "sheet.xml", 9), "xlsx workbook"
-    yield train + archive("bomb.npz", "x.npy", 17 << 30), "unpacks to more"
-    yield train + archive("lying.npz", "x.npy", 9), "x: "
-    yield train + write("header.npy", b"\x93NUMPY\x02\x00\xff\xff\xff\xff", 5 << 30), "longer than"
-    header = b"{'descr': '<f4', 'fortran_order': False, 'shape': (%d, 2)}\n" % (1 << 50)
+    calibrate = f"compile {NETWORK} -o out --calibrate "
+    yield calibrate + archive("bomb.npz", "x.npy", 17 << 30), "unpacks to more"
+    yield calibrate + archive("lying.npz", "x.npy", 9), "x: "
+    endless = write("header.npy", b"\x93NUMPY\x02\x00\xff\xff\xff\xff", 5 << 30)
+    yield calibrate + endless, "longer than"
+    header = b"{'descr': '<f4', 'fortran_order': False, 'shape': (%d, 30)}\n" % (1 << 50)
     start = b"\x93NUMPY\x01\x00" + struct.pack("<H", len(header))
-    yield train + write("shape.npy", start + header), "do not fill"
+    yield calibrate + write("shape.npy", start + header), "do not fill"
 
 
 def images() -> Iterator[Case]:
@@ -124,8 +127,8 @@ def cards() -> Iterator[Case]:
     yield inspect("tensor.tacita", lookups(0, 1 << 40, 8)), "values in one tensor"
     yield inspect("wires.tacita", lookups(99, 1 << 22, 1)), "wires"
     yield inspect("work.tacita", lookups(2, 1 << 22, 14)), "table entries"
-    yield inspect("index.tacita", lookups(1, 1, 15)), "index bits"
-    yield inspect("packed_stages.tacita", lookups(15 * MIB, 1, 1)), "invalid"
+    yield inspect("index.tacita", lookups(1, 1, 17)), "index bits"
+    yield inspect("packed_stages.tacita", lookups(15 * MIB, 1, 1)), "4096 stages"
     head = varints(1, 0, 60 * MIB) + bytes(60 * MIB + 2)
     yield inspect("packed_classes.tacita", lookups(0, 1, 1), head), "invalid"
 
@@ -153,7 +156,7 @@ def jobs() -> Iterator[Case]:
 
 def is_refused(tacita: Path, arguments: str, cause: str) -> bool:
     # A card of nothing but tiny items grows to 2 GiB as it is read.
-    gibibytes = 3 if "packed" in arguments else 1
+    gibibytes = 3 if "packed_classes" in arguments else 1
     caps = f"ulimit -v {gibibytes << 20} -t 20; exec timeout 200"
     command = ["bash", "-c", f'{caps} "$0" {arguments} 2>&1', str(tacita)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:

@@ -1,5 +1,7 @@
 //! What a plan may ask of whoever runs it. It may come from a hostile server.
 
+use serde::de::{Deserialize, Deserializer, SeqAccess, Visitor};
+
 /// No accumulator or tensor is wider than this.
 pub const MAX_BITS: u32 = 32;
 /// The most values in one tensor.
@@ -68,4 +70,32 @@ pub fn at_most(count: u128, limit: u128, what: &str) -> Result<(), Invalid> {
 
 pub fn product(factors: &[usize]) -> u128 {
     factors.iter().fold(1, |all, &factor| all.saturating_mul(factor as u128))
+}
+
+pub(crate) const MAX_STAGES: usize = 4096;
+
+/// Reads a list of stages, and keeps only enough of a longer one for validation to refuse it. A
+/// stage takes many times more room in memory than in a card.
+pub(crate) fn stages<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    source: D,
+) -> Result<Vec<T>, D::Error> {
+    struct Kept<T>(Vec<T>);
+
+    impl<'de, T: Deserialize<'de>> Visitor<'de> for Kept<T> {
+        type Value = Vec<T>;
+
+        fn expecting(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+            formatter.write_str("a list of stages")
+        }
+
+        fn visit_seq<A: SeqAccess<'de>>(mut self, mut list: A) -> Result<Vec<T>, A::Error> {
+            while let Some(stage) = list.next_element()? {
+                self.0.truncate(MAX_STAGES);
+                self.0.push(stage);
+            }
+            Ok(self.0)
+        }
+    }
+
+    source.deserialize_seq(Kept(Vec::new()))
 }

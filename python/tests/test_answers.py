@@ -33,7 +33,7 @@ def test_labels_and_masks_keep_their_shape_in_private(name):
 def test_values_come_as_a_matrix():
     model, rows, values = compiled("powers")
     np.testing.assert_allclose(model.predict(rows), values, rtol=0.01)
-    with pytest.raises(tacita.InputError, match="--answer"):
+    with pytest.raises(tacita.InputError, match="answer="):
         compiled("tanh")
     model, rows, values = compiled("tanh", answer="values")
     np.testing.assert_allclose(model.predict(rows), values, atol=0.01)
@@ -41,7 +41,7 @@ def test_values_come_as_a_matrix():
 
 def test_pixels_are_normalised_as_stated():
     network, pixels = PHOTOS / "network.onnx", np.load(PHOTOS / "imagenet.npy")
-    with pytest.raises(tacita.InputError, match="--preprocess"):
+    with pytest.raises(tacita.InputError, match="preprocess="):
         tacita.compile(network, pixels)
     mean, deviation = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
     normalised = (pixels.transpose(0, 2, 3, 1) / 255 - mean) / deviation

@@ -9,6 +9,7 @@ use crate::integer::{self as today, Reduction};
 #[derive(Deserialize)]
 pub struct Plan {
     input: (usize, u32),
+    #[serde(deserialize_with = "crate::limits::stages")]
     stages: Vec<Stage>,
     revealed: Vec<usize>,
 }

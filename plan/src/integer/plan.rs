@@ -5,9 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::shape::{Shape, TensorId};
 use super::stage::wisard::Wisard;
 use super::stage::{Parameters, Stage};
-use crate::limits::{Demand, Invalid, MAX_LIVE_WIRES, at_most};
-
-const MAX_STAGES: u128 = 4096;
+use crate::limits::{Demand, Invalid, MAX_LIVE_WIRES, MAX_STAGES, at_most};
 
 /// Everything about a network that the client gets to see.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -15,6 +13,7 @@ pub struct Plan {
     /// The encoded row.
     pub input: Shape,
     /// Each stage reads only earlier tensors.
+    #[serde(deserialize_with = "crate::limits::stages")]
     pub stages: Vec<Stage>,
     /// The tensors that the client learns, one for each head.
     pub revealed: Vec<TensorId>,
@@ -24,7 +23,7 @@ impl Plan {
     /// Once this passes, no method of the plan or of its parts panics or overflows. A card's plan
     /// has passed.
     pub fn validate(&self) -> Result<(), Invalid> {
-        at_most(self.stages.len() as u128, MAX_STAGES, "stages")?;
+        at_most(self.stages.len() as u128, MAX_STAGES as u128, "stages")?;
         self.input.validate()?;
         let (mut shapes, mut working, mut total) =
             (vec![self.input], Vec::new(), Demand::default());
