@@ -9,7 +9,17 @@ use serde::{Deserialize, Serialize};
 const MOST_SWEEPS: usize = 40;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(try_from = "Vec<Vec<f64>>")]
 pub struct Matrix(Vec<Vec<f64>>);
+
+impl TryFrom<Vec<Vec<f64>>> for Matrix {
+    type Error = &'static str;
+
+    fn try_from(rows: Vec<Vec<f64>>) -> Result<Self, Self::Error> {
+        let size = rows.len();
+        Some(Self(rows)).filter(|it| it.is_square(size)).ok_or("a matrix is not square")
+    }
+}
 
 impl Deref for Matrix {
     type Target = [Vec<f64>];
@@ -188,5 +198,12 @@ mod tests {
                 prop_assert!(error.iter().flatten().all(|cell| cell.abs() < 1e-9));
             }
         }
+    }
+
+    #[test]
+    fn only_a_square_one_is_read() {
+        let read =
+            |rows: &[&[f64]]| postcard::from_bytes::<Matrix>(&postcard::to_stdvec(rows).unwrap());
+        assert!(read(&[&[1.0, 2.0], &[3.0, 4.0]]).is_ok() && read(&[&[1.0, 2.0], &[]]).is_err());
     }
 }

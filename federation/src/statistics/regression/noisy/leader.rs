@@ -35,7 +35,10 @@ impl NoisyLeader {
     pub fn new(design: Arc<Design>, saved: Option<&[u8]>) -> Result<Self> {
         let fresh =
             State { shape: Shape::new(&sums::bounds(&design)), left_out: None, climb: None };
-        Ok(Self { design, state: saved.map_or(Ok(fresh), restore)? })
+        let size = fresh.shape.means.len();
+        let state = saved.map_or(Ok(fresh), restore)?;
+        ensure!(state.shape.fits(size), Error::damaged());
+        Ok(Self { design, state })
     }
 
     fn formula(&self) -> Result<Formula> {

@@ -33,6 +33,10 @@ impl Shape {
         Self { means, root: Matrix::diagonal(&halves), rows: 0.0, noise: 0.0, floors }
     }
 
+    pub fn fits(&self, size: usize) -> bool {
+        [self.means.len(), self.root.len(), self.floors.len()] == [size; 3]
+    }
+
     pub fn frame(&self) -> Frame {
         Frame { centres: self.means.clone(), whitening: self.root.inverse_of_root() }
     }
