@@ -17,6 +17,7 @@ use tokio_rustls::TlsConnector;
 use super::connection::Established;
 use super::endpoint::Endpoint;
 use super::patience::Patience;
+use super::prompt::Prompt;
 use super::proxy::Proxy;
 use super::tls::{Credentials, KeyCheck};
 use super::tunnel::Tunnel;
@@ -91,8 +92,11 @@ impl Attempt {
         let name = self.host.name().rsplit_once(':').and_then(|it| it.0.to_owned().try_into().ok());
         let name = name.unwrap_or(ServerName::IpAddress(peer.ip().into()));
         let connector = TlsConnector::from(self.credentials.tunnel_client(check.clone()));
-        let (tunnel, failure) =
-            Tunnel::new(connector.connect(name, stream).await.map_err(explain)?, peer);
+        let (tunnel, failure) = Tunnel::new(
+            connector.connect(name, Prompt(stream)).await.map_err(explain)?,
+            peer,
+            proxy.is_some(),
+        );
         let endpoint = Endpoint::over_tunnel(tunnel, None).map_err(explain)?;
         let failure = async {
             let Ok(error) = failure.await else { return pending().await };

@@ -21,7 +21,7 @@ use super::{Connection, Error, Host, Service, Stream, tuning};
 /// How long an address has to itself, before that of the other family is tried too (RFC 8305).
 const OTHER_FAMILY_AFTER: Duration = Duration::from_millis(250);
 /// The same for QUIC and TCP. It leaves time for a lost packet to be sent again.
-const TCP_AFTER: Duration = Duration::from_millis(700);
+const TCP_AFTER: Duration = Duration::from_millis(500);
 
 /// What may carry a connection.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

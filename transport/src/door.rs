@@ -16,6 +16,7 @@ use super::connection::Established;
 use super::endpoint::Endpoint;
 use super::patience::Patience;
 use super::pending::Pending;
+use super::prompt::Prompt;
 use super::tls::{Credentials, KeyCheck};
 use super::tuning::{self, ARRIVAL_TIMEOUT, Carrier};
 use super::tunnel::Tunnel;
@@ -112,9 +113,10 @@ impl Door {
     ) -> Result<(Incoming, Endpoint), Option<PublicKey>> {
         let check = self.check();
         stream.set_nodelay(true).ok();
-        let accepted =
-            TlsAcceptor::from(self.credentials.tunnel_server(check.clone())).accept(stream).await;
-        let (tunnel, _) = Tunnel::new(accepted.map_err(|_| check.refused())?, peer);
+        let accepted = TlsAcceptor::from(self.credentials.tunnel_server(check.clone()))
+            .accept(Prompt(stream))
+            .await;
+        let (tunnel, _) = Tunnel::new(accepted.map_err(|_| check.refused())?, peer, false);
         let endpoint =
             Endpoint::over_tunnel(tunnel, Some(self.config.clone())).map_err(|_| None)?;
         let incoming = endpoint.quic.accept().await.ok_or(None)?;

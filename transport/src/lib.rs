@@ -10,6 +10,7 @@
 mod attempt;
 mod congestion;
 mod connection;
+mod delivery;
 mod dialer;
 mod door;
 mod endpoint;
@@ -20,6 +21,7 @@ mod listener;
 mod names;
 mod patience;
 mod pending;
+mod prompt;
 mod proxy;
 mod proxy_reply;
 mod reactor;

@@ -70,12 +70,11 @@ pub(super) fn transport(
     silence: Duration,
     patience: Arc<Patience>,
 ) -> TransportConfig {
-    // A proxy holds a small write back until the one before has arrived (RFC 896), so in a tunnel an
-    // acknowledgement waits longer for a reply to ride with.
-    let (unacknowledged, delay) = if carrier == Carrier::Tunnel { (3_u8, 25) } else { (7, 5) };
+    // Each of a tunnel's packets is several times larger.
+    let unacknowledged: u8 = if carrier == Carrier::Tunnel { 3 } else { 7 };
     let mut acks = AckFrequencyConfig::default();
     acks.ack_eliciting_threshold(unacknowledged.into())
-        .max_ack_delay(Some(Duration::from_millis(delay)));
+        .max_ack_delay(Some(Duration::from_millis(5)));
     let mut config = TransportConfig::default();
     config
         .max_concurrent_bidi_streams(2u8.into())

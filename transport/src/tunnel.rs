@@ -6,6 +6,7 @@
 use std::io::{self, IoSliceMut};
 use std::net::SocketAddr;
 use std::pin::Pin;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, ready};
 
@@ -27,6 +28,9 @@ const MOST_WAITING: usize = 12 << 20;
 /// Packets that have been read, and wait for the endpoint.
 const MOST_ARRIVED: usize = 32;
 const READ_BYTES: usize = 128 << 10;
+/// A proxy holds back the end of a burst for a round trip, unless it fills a segment (RFC 896). So
+/// through one, each burst ends in a packet of zeros of that size, which can wait.
+const FILLER: [u8; 1460] = [0; 1460];
 
 /// Some packets, and their share of [`MOST_WAITING`].
 type Leaving = (Vec<u8>, OwnedSemaphorePermit);
@@ -40,19 +44,22 @@ pub(super) struct Tunnel {
 }
 
 impl Tunnel {
-    /// Also gives the error that ends the stream, when one does.
+    /// Also gives the error that ends the stream, when one does. A server learns from the client's
+    /// first filler that it `has_proxy`.
     pub(super) fn new(
         stream: impl AsyncRead + AsyncWrite + Send + 'static,
         peer: SocketAddr,
+        has_proxy: bool,
     ) -> (Self, oneshot::Receiver<io::Error>) {
         let (reader, writer) = tokio::io::split(stream);
         let ((leaving, to_write), (read, arrived)) =
             (mpsc::unbounded_channel(), mpsc::channel(MOST_ARRIVED));
         let (failed, failure) = oneshot::channel();
-        let mut writing = tokio::spawn(write_all(writer, to_write));
+        let has_proxy = Arc::new(AtomicBool::new(has_proxy));
+        let mut writing = tokio::spawn(write_all(writer, to_write, has_proxy.clone()));
         tokio::spawn(async move {
             tokio::select! {
-                Err(error) = read_all(reader, &read) => drop(failed.send(error)),
+                Err(error) = read_all(reader, &read, &has_proxy) => drop(failed.send(error)),
                 () = read.closed() => {}
             }
             // A peer that does not read must not keep the socket.
@@ -75,10 +82,16 @@ impl Tunnel {
 async fn write_all(
     mut writer: impl AsyncWrite + Unpin,
     mut leaving: mpsc::UnboundedReceiver<Leaving>,
+    has_proxy: Arc<AtomicBool>,
 ) -> io::Result<()> {
+    let filler = [&(FILLER.len() as u16).to_be_bytes()[..], &FILLER].concat();
     while let Some((packets, _room)) = leaving.recv().await {
         writer.write_all(&packets).await?;
         if leaving.is_empty() {
+            // In a TLS record of its own, since a record is read only once it is whole.
+            if has_proxy.load(Relaxed) {
+                writer.write_all(&filler).await?;
+            }
             writer.flush().await?;
         }
     }
@@ -88,11 +101,16 @@ async fn write_all(
 async fn read_all(
     mut reader: impl AsyncRead + Unpin,
     arrived: &mpsc::Sender<Bytes>,
+    has_proxy: &AtomicBool,
 ) -> io::Result<()> {
     let mut buffer = BytesMut::new();
     loop {
         while let Some(packet) = next_packet(&mut buffer, TUNNEL_PACKET)? {
-            arrived.send(packet).await.map_err(|_| io::ErrorKind::BrokenPipe)?;
+            if *packet == FILLER {
+                has_proxy.store(true, Relaxed);
+            } else {
+                arrived.send(packet).await.map_err(|_| io::ErrorKind::BrokenPipe)?;
+            }
         }
         if buffer.capacity() < 2 * usize::from(TUNNEL_PACKET) {
             buffer.reserve(READ_BYTES);
