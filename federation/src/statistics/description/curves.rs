@@ -228,7 +228,7 @@ fn points(times: &[f32], intervals: &[Interval], ties: &[f64], noise: f64) -> Ve
         let end = |power| {
             if 0.0 < survival && survival < 1.0 { libm::pow(survival, power) } else { survival }
         };
-        let at_risk = shown(followed).map(|rows| (rows + FEW / 2) / FEW * FEW);
+        let at_risk = shown(followed).map(|rows| rows.saturating_add(FEW / 2) / FEW * FEW);
         unshown_events = 0.0;
         let [low, survival, high] =
             [end(spread), survival, end(spread.recip())].map(|it| rounded(it, one_event));
