@@ -52,6 +52,7 @@ impl ValidatingLeader {
         let (state, rest) = saved.map_err(|_| Error::damaged())?.unwrap_or_default();
         let settings = state.run.iter().map(|run| run.setting).chain([state.chosen]);
         ensure!(settings.max() < Some(validated.settings.len()), Error::damaged());
+        ensure!(state.look.iter().all(|(_, look)| look.is_whole()), Error::damaged());
         let inner = state.run.map(|run| validated.algorithm(run).clone().leader(Some(rest)));
         Ok(Self { inner: inner.transpose()?, validated, state })
     }

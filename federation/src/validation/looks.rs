@@ -119,6 +119,12 @@ impl Look {
         Self { cuts, numbers: fractions(sum), noise: noise / UNIT }
     }
 
+    /// Whether it has the numbers of a bin between each two cuts, as a saved one may not.
+    pub fn is_whole(&self) -> bool {
+        let bins = self.numbers.len().saturating_sub(1) / per_bin(self.noise > 0.0);
+        bins == self.cuts.len() + 1
+    }
+
     pub fn ranking(&self, gives_risks: bool) -> Noisy<Ranking> {
         Noisy::new(&self.numbers, self.noise, |numbers| Ranking {
             bins: self.bins(numbers),
