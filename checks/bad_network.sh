@@ -73,7 +73,9 @@ disturb() {
 predict() {
     local began=$SECONDS status=0 outcome
     local rows=912 batch=2
-    [[ $1 == loss ]] && lose_percent 5 && rows=64 batch=16
+    [[ $1 == loss ]] && lose_percent 5 && batch=64
+    # Its rows are over ten times as large as any other engine's.
+    [[ $1 == loss && $engine == boolean ]] && rows=64 batch=16
     "$tacita" predict many.csv --limit "$rows" --local cancer.tacita >expected.csv
     : >server.log
     start "$far" client predict many.csv --limit "$rows" --batch "$batch" \
